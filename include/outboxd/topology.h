@@ -41,6 +41,7 @@ struct topology {
     bool create_stream;
     int stream_replicas;       /* 0 for auto */
     int64_t stream_max_age_ms; /* 0 for ever */
+    int64_t stream_max_bytes;  /* 0 for no limit */
     struct topology_route fallback;
     struct topology_route *routes;
     size_t route_count;

@@ -62,6 +62,8 @@ bool checkup_is_silent(const struct checkup *checkup, enum check check);
 void check_database(struct checkup *checkup, const struct db_config *config);
 /* Judges the result of outbox.status(). */
 void check_outbox(struct checkup *checkup, const cJSON *status);
+void check_retention(struct checkup *checkup, const cJSON *retention);
+void check_audits(struct checkup *checkup, const cJSON *status);
 void check_nats(struct checkup *checkup, const struct broker_config *config);
 void check_stream(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream);
 

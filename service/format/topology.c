@@ -60,6 +60,7 @@ static bool parse(struct topology *topology)
     topology->create_stream = json_bool(json, "create_stream");
     topology->stream_replicas = (int)json_int(json, "stream_replicas");
     topology->stream_max_age_ms = json_int(json, "stream_max_age_ms");
+    topology->stream_max_bytes = json_int(json, "stream_max_bytes");
     if (topology->source == NULL || lanes < 1 || lanes > TOPOLOGY_LANES_MAX || !parse_streams(topology) ||
         !parse_route(topology, json, &topology->fallback))
         return false;

@@ -11,7 +11,7 @@
 /* The oldest binary, by its schema version, that can serve this schema. Raise it only with a
  * migration that older publishers cannot work with: that forbids rolling back past it. */
 enum {
-    OLDEST_BINARY = 1
+    OLDEST_BINARY = 2
 };
 
 static bool is_in(const struct asset *asset, const char *folder)

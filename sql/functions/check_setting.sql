@@ -38,6 +38,11 @@ BEGIN
             RETURN given::integer::text;
         END IF;
         expected := 'a number of bytes from 1024 to 67108864';
+    WHEN 'size' THEN
+        IF word = 'unlimited' OR outbox.size_bytes(given) BETWEEN 1024 AND 2 ^ 53 THEN
+            RETURN word;
+        END IF;
+        expected := 'unlimited, or a size such as 1048576, 500MB or 10GiB, of at least 1024 bytes';
     WHEN 'on_loss' THEN
         IF word IN ('halt', 'continue') THEN
             RETURN word;

@@ -9,6 +9,7 @@ LANGUAGE sql IMMUTABLE AS $$
     ('create_stream', 'true', 'boolean', 'Create the default stream when it is missing'),
     ('stream_replicas', 'auto', 'replicas', 'Replicas of a created stream; auto is 3 on a cluster, else 1'),
     ('stream_max_age', '7d', 'duration or forever', 'How long a created stream keeps messages'),
+    ('stream_max_bytes', 'unlimited', 'size', 'How large a created stream may grow; a full one refuses new events'),
     ('max_event_bytes', '1000000', 'bytes', 'The most that payload and headers may hold'),
     ('resend_window', '10m', 'duration or forever', 'How far back a loss in a stream is mended unasked'),
     ('on_loss', 'halt', 'on_loss', 'After a loss beyond resend_window: halt that stream, or continue'),

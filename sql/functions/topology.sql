@@ -16,6 +16,7 @@ BEGIN
         'stream_replicas', coalesce(nullif(outbox.get_setting('stream_replicas'), 'auto'), '0')::integer,
         'stream_max_age_ms',
             coalesce(floor(extract(epoch FROM outbox.duration(outbox.get_setting('stream_max_age'))) * 1000), 0),
+        'stream_max_bytes', coalesce(outbox.size_bytes(outbox.get_setting('stream_max_bytes')), 0),
         'routes', (SELECT coalesce(json_agg(r), '[]') FROM outbox.routing r),
         'streams', (SELECT json_agg(json_build_object('id', s.id, 'name', s.name, 'era', s.era, 'state', s.state)
                                     ORDER BY s.id) FROM outbox.stream s))

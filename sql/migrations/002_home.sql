@@ -1,0 +1,1 @@
+-- The tables by which an outbox knows its home.
