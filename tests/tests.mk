@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-sim test-e2e test-extra test-asan test-tsan unordered lint format coverage
+.PHONY: test test-unit test-sim test-e2e test-extra test-asan test-tsan nats-servers unordered lint format coverage
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIM := $(BUILD)/tests/sim/sim
@@ -25,7 +25,9 @@ test-sim: $(SIM) unordered
 test-e2e: $(BIN) unordered
 	$(PYTEST) -m "$(SELECT)" $(E2E)
 
-test-extra: all ## The tests that need Node.js, Chromium, promtool or other drivers
+test-extra: all nats-servers ## The tests that need a newer nats-server, Node.js, Chromium, promtool or other drivers
+	@deploy/deps.sh test
+	@$(SUBMAKE) unordered
 	$(PYTEST) -m extra tests/e2e
 
 test-asan: ## The tests again under AddressSanitizer and UBSan
@@ -38,6 +40,13 @@ test-tsan: ## The tests of the hand-over between threads, under ThreadSanitizer
 coverage: ## Line coverage of the C source by `make test` (needs gcovr)
 	@$(SUBMAKE) BUILD=build/coverage CFLAGS='-O0 -g' VARIANT='--coverage -fprofile-update=atomic' SEEDS=100 test
 	gcovr --root . --filter service/ build/coverage
+
+# Debian 12's own nats-server is 2.9, on which a cluster is not safe.
+NATS_SERVERS := $(or $(TEST_NATS_SERVERS),build/nats)
+nats-servers: $(NATS_SERVERS)/trixie/nats-server $(NATS_SERVERS)/forky/nats-server
+
+$(NATS_SERVERS)/%/nats-server:
+	tests/chaos/fetch-nats.sh $* $(@D)
 
 # A build without the one-unacknowledged-event rule, which the order checks must reject.
 unordered:

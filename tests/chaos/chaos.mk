@@ -13,10 +13,7 @@ chaos-short: all ## The same for about 30 seconds
 	@deploy/deps.sh test
 	$(CHAOS_RUN) --events 25000 --faults 15 --rate 2500 --again-if-replicas-differ $(CHAOS)
 
-chaos-servers: all $(CHAOS_SUITES:%=build/nats/%/nats-server) ## The long run on Debian's newer nats-servers, then on its own
+chaos-servers: all nats-servers ## The long run on Debian's newer nats-servers, then on its own
 	@deploy/deps.sh test
 	for suite in $(CHAOS_SUITES); do TEST_NATS_SERVER=build/nats/$$suite/nats-server $(CHAOS_RUN) $(CHAOS_LONG) || exit; done
 	$(CHAOS_RUN) $(CHAOS_LONG)
-
-build/nats/%/nats-server:
-	tests/chaos/fetch-nats.sh $* $(@D)

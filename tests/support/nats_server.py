@@ -1,5 +1,6 @@
 """A nats-server with JetStream, or a cluster of them, of the test's own."""
 
+import os
 import secrets
 import signal
 from pathlib import Path
@@ -7,7 +8,22 @@ from typing import Any, Mapping, Optional
 
 from .certs import Certs, Identity
 from .nats_client import NatsClient, NatsError
-from .system import Process, copy_tree, find_program, free_port, read_text, release_port, run, wait_until
+from .system import REPO, Process, copy_tree, find_program, free_port, read_text, release_port, run, wait_until
+
+# The Debian suite that has each version.
+SUITES = {"2.10": "trixie", "newest": "forky"}
+
+
+def find_server(version: Optional[str]) -> str:
+    """The installed nats-server, or one of SUITES."""
+    if version is None:
+        return find_program("nats-server", "TEST_NATS_SERVER")
+    if version not in SUITES:
+        raise ValueError(f"the version of nats-server must be one of {list(SUITES)}, not {version!r}")
+    path = Path(os.environ.get("TEST_NATS_SERVERS") or REPO / "build/nats") / SUITES[version] / "nats-server"
+    if not os.access(path, os.X_OK):
+        raise RuntimeError(f"{path} is missing: run `make nats-servers`, or set TEST_NATS_SERVERS")
+    return os.path.abspath(path)
 
 
 def tls_config(certs: Certs, identity: Optional[Identity] = None, verify: bool = False) -> str:
@@ -79,9 +95,9 @@ class Nats:
     start, stop, kill, freeze, thaw, restart and reload act on all nodes; each of `nodes` has them too."""
 
     def __init__(self, directory: Path, nodes: int = 1, config: str = "", jetstream: str = "",
-                 login: Optional[Mapping[str, Any]] = None, binary: Optional[str] = None) -> None:
+                 login: Optional[Mapping[str, Any]] = None, version: Optional[str] = None) -> None:
         self.directory = directory
-        self.binary = binary or find_program("nats-server", "TEST_NATS_SERVER")
+        self.binary = find_server(version)
         self.nodes = [NatsNode(directory, f"n{number}", self.binary) for number in range(1, nodes + 1)]
         self.port = self.nodes[0].port
         self.url = ",".join(node.url for node in self.nodes)
