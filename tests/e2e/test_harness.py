@@ -1,7 +1,11 @@
 """The harness itself: a checker or a fault that did nothing would make every other test worthless."""
 
+import contextlib
+import itertools
 import os
+import secrets
 import signal
+import socket
 import sys
 
 import psycopg
@@ -76,10 +80,10 @@ def test_proxy_faults(lab):
         assert client.count() == 1
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_cluster_survives_its_leader(lab):
     certs = lab.certs()
-    nats = lab.nats(nodes=3, config=tls_config(certs) + "authorization { user: u, password: p }",
+    nats = lab.nats(nodes=3, version="2.10", config=tls_config(certs) + "authorization { user: u, password: p }",
                     login={"user": "u", "password": "p", "tls": certs.client_context()})
     js = nats.client(timeout=5)
     js.create_stream(num_replicas=3)
@@ -91,9 +95,9 @@ def test_cluster_survives_its_leader(lab):
     wait_until(lambda: nats.leader() is not old, "another leader")
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_client_reads_all_of_a_stream_while_a_replica_is_behind(lab):
-    nats = lab.nats(nodes=3)
+    nats = lab.nats(nodes=3, version="2.10")
     js = nats.client(timeout=8)
     js.create_stream(num_replicas=3)
     js.js_publish("outbox.x")
@@ -107,6 +111,42 @@ def test_client_reads_all_of_a_stream_while_a_replica_is_behind(lab):
     # Each consumer lands on the follower with a chance of one in three.
     for _ in range(12):
         assert [m.seq for m in js.read_stream()] == list(range(1, total + 1))
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("version", ["2.10", "newest"])
+def test_nodes_find_no_way_around_a_cut(lab, version):
+    nats = lab.nats(nodes=3, version=version, cuttable=True)
+    alone, peer, third = nats.nodes
+    alone.restart()  # its peers tell each other of it anew
+    listeners = {node: lab.own(socket.create_connection(("127.0.0.1", node.port), 2)) for node in nats.nodes}
+    for node, listener in listeners.items():
+        listener.sendall(f'CONNECT {{"verbose": false}}\r\nSUB to.{node.name} 1\r\n'.encode())
+
+    def reaches(source, target):
+        """By a plain message, which needs only one direction."""
+        word, heard = secrets.token_hex(8).encode(), b""
+        nats.client([source]).publish(f"to.{target.name}", word)
+        with contextlib.suppress(TimeoutError):
+            while word not in heard and (more := listeners[target].recv(4096)):
+                heard += more
+                listeners[target].sendall(b"PONG\r\n")
+        return word in heard
+
+    def wait_whole():
+        for source, target in itertools.permutations(nats.nodes, 2):
+            wait_until(lambda: reaches(source, target), f"{source.name} to reach {target.name}")
+
+    for cut, expected in [(lambda: nats.routes.isolate(alone), (False, False)),
+                          (lambda: nats.routes.isolate(alone, inbound=False), (False, True)),
+                          (lambda: nats.routes.isolate(alone, outbound=False), (True, False)),
+                          (lambda: nats.routes.disconnect(alone), (False, False))]:
+        wait_whole()
+        cut()
+        assert (reaches(alone, peer), reaches(third, alone)) == expected
+        assert reaches(peer, third)
+        nats.routes.heal()
+    wait_whole()
 
 
 @pytest.mark.slow

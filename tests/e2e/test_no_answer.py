@@ -2,13 +2,11 @@
 
 import json
 import time
-import warnings
 
 import pytest
 
 from support import TO_SERVER, stays_true, wait_until
 from support.faults import SECOND, Wire, journal, last_error, numbers, steady_load, wait_progress, wait_settled
-from support.replicas import differences
 
 LOGIN = {"user": "admin", "password": "admin"}
 
@@ -129,8 +127,10 @@ def test_dropped_message_is_not_overtaken(lab, env):
     assert len(wire.sent) >= 80
 
 
-def publish_through_leader_changes(lab, window):
-    env = lab.env(nats=lab.nats(nodes=3))
+@pytest.mark.extra
+@pytest.mark.parametrize("version, window", [("2.10", 120), ("2.10", 2), ("newest", 2)])
+def test_leader_changes_lose_double_and_reorder_nothing(lab, version, window):
+    env = lab.env(nats=lab.nats(nodes=3, version=version))
     env.js.create_stream(num_replicas=3, duplicate_window=window * SECOND)
     env.start()
     env.start()
@@ -147,19 +147,5 @@ def publish_through_leader_changes(lab, window):
         wait_progress(env, 500)
     wait_settled(env)
     env.nats.leader()
-    return env
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("window", [120, 2])
-def test_leader_changes_lose_double_and_reorder_nothing(lab, window):
-    for _ in range(5):
-        env = publish_through_leader_changes(lab, window)
-        found = differences(env.nats) if env.nats.version < (2, 10) else []
-        if not found:
-            break
-        warnings.warn(f"nats-server let its replicas differ, so this try shows nothing: {found}")
-        env.nats.kill()
-    assert not found
     env.assert_delivered()
     assert not journal(env, "loss") and not journal(env, "epoch")

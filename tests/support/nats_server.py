@@ -4,10 +4,11 @@ import os
 import secrets
 import signal
 from pathlib import Path
-from typing import Any, Mapping, Optional
+from typing import Any, Mapping, Optional, Sequence
 
 from .certs import Certs, Identity
 from .nats_client import NatsClient, NatsError
+from .routes import Routes
 from .system import REPO, Process, copy_tree, find_program, free_port, read_text, release_port, run, wait_until
 
 # The Debian suite that has each version.
@@ -92,13 +93,16 @@ class NatsNode:
 class Nats:
     """`config` is added to each node's file, and `jetstream` inside its jetstream block. `login` holds the
     NatsClient arguments (user, password, token, tls, domain) with which the tests' own client gets in.
-    start, stop, kill, freeze, thaw, restart and reload act on all nodes; each of `nodes` has them too."""
+    start, stop, kill, freeze, thaw, restart and reload act on all nodes; each of `nodes` has them too.
+    A `cuttable` cluster has `routes`."""
 
     def __init__(self, directory: Path, nodes: int = 1, config: str = "", jetstream: str = "",
-                 login: Optional[Mapping[str, Any]] = None, version: Optional[str] = None) -> None:
+                 login: Optional[Mapping[str, Any]] = None, version: Optional[str] = None,
+                 cuttable: bool = False) -> None:
         self.directory = directory
         self.binary = find_server(version)
         self.nodes = [NatsNode(directory, f"n{number}", self.binary) for number in range(1, nodes + 1)]
+        self.routes = Routes(self.nodes) if cuttable else None
         self.port = self.nodes[0].port
         self.url = ",".join(node.url for node in self.nodes)
         self.login = dict(login or {})
@@ -113,11 +117,16 @@ class Nats:
                     f'jetstream {{\n store_dir: "{node.store}"\n max_file_store: 64GB\n max_memory_store: 4GB\n'
                     f' {self._jetstream}\n}}\n')
             if len(self.nodes) > 1:
-                # no_advertise: a client behind a proxy must not learn a way around it.
-                routes = ", ".join(f'"nats://127.0.0.1:{peer.route_port}"' for peer in self.nodes if peer is not node)
-                text += (f'cluster {{ name: test, listen: "127.0.0.1:{node.route_port}", no_advertise: true, '
-                         f'routes: [{routes}] }}\n')
+                text += self._cluster_config(node)
             node.config_path.write_text(text + config + "\n")
+
+    def _cluster_config(self, node: NatsNode) -> str:
+        ports = [self.routes.port(node, peer) if self.routes else peer.route_port for peer in self.others(node)]
+        routes = ", ".join(f'"nats://127.0.0.1:{port}"' for port in ports)
+        advertise = f'advertise: "127.0.0.1:{self.routes.nowhere}", ' if self.routes else ""
+        # no_advertise: a client behind a proxy must not learn a way around it.
+        return (f'cluster {{ name: test, listen: "127.0.0.1:{node.route_port}", no_advertise: true, {advertise}'
+                f'routes: [{routes}] }}\n')
 
     def start(self) -> "Nats":
         for node in self.nodes:
@@ -177,16 +186,21 @@ class Nats:
             copy_tree(copy / node.name, node.store)
         self.start()
 
-    def client(self, **options: Any) -> NatsClient:
-        client = NatsClient([node.port for node in self.nodes], **{**self.login, **options})
+    def client(self, nodes: Optional[Sequence[NatsNode]] = None, **options: Any) -> NatsClient:
+        """Of the first of `nodes` that accepts it."""
+        client = NatsClient([node.port for node in nodes or self.nodes], **{**self.login, **options})
         self._clients.append(client)
         return client
 
-    def leader(self, stream: str = "OUTBOX") -> NatsNode:
-        with self.client(timeout=3) as client:
-            name = wait_until(lambda: client.stream_info(stream)["cluster"].get("leader"), f"a leader of {stream}",
-                              ignore=NatsError)
-        return next(node for node in self.nodes if node.name == name)
+    def leader(self, stream: str = "OUTBOX", among: Optional[Sequence[NatsNode]] = None) -> NatsNode:
+        """Waits until one of `among` leads, and asks only those, since a node that is cut off names the old leader."""
+        nodes = {node.name: node for node in among or self.nodes}
+        with self.client(among, timeout=3) as client:
+            return wait_until(lambda: nodes.get(client.stream_info(stream)["cluster"].get("leader")),
+                              f"a leader of {stream}", ignore=NatsError)
+
+    def others(self, node: NatsNode) -> list[NatsNode]:
+        return [peer for peer in self.nodes if peer is not node]
 
     @property
     def version(self) -> tuple[int, ...]:
@@ -197,6 +211,8 @@ class Nats:
         for client in self._clients:
             client.close()
         self.kill()
+        if self.routes:
+            self.routes.close()
         for node in self.nodes:
             release_port(node.port)
             release_port(node.route_port)
