@@ -20,14 +20,16 @@ struct broker_config {
     const char *tls_cert;
     const char *tls_key;
     const char *domain;
+    const char *api_prefix; /* stands for $JS.API; never together with a domain */
     const char *inbox_prefix;
 };
 
 struct broker;
 
 struct broker_facts {
-    char address[300]; /* host:port, without secrets */
-    int64_t max_payload;
+    char address[300];   /* host:port, without secrets */
+    char login[128];     /* the user's name or public NKey; empty for a token or none */
+    int64_t max_payload; /* the least of the server's, the account's and the user's */
 };
 
 /* Whether the settings can be read and agree with each other, without connecting. */
@@ -37,6 +39,8 @@ struct broker *broker_connect(const struct broker_config *config, struct error *
 /* Takes NULL too. No other call on it may be running. nats.c's global threads are left to end with
  * the process: nats_Close joins them without a deadline. */
 void broker_close(struct broker *broker);
+/* The next connection starts at the address after the one that answered last. */
+void broker_try_next_address(void);
 const struct broker_facts *broker_facts(const struct broker *broker);
 
 /* Sends `body` (which may be NULL, and is freed) to $JS.API.<subject> and returns the reply, which

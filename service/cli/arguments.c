@@ -207,6 +207,7 @@ static bool prepare_nats(struct arguments *arguments, struct error *error)
         .tls_cert = optional(arguments, "nats-tls-cert"),
         .tls_key = optional(arguments, "nats-tls-key"),
         .domain = optional(arguments, "nats-domain"),
+        .api_prefix = optional(arguments, "nats-api-prefix"),
         .inbox_prefix = optional(arguments, "nats-inbox-prefix"),
     };
     if (!arguments_secret(arguments, "nats-url", &config->url, error) ||

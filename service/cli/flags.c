@@ -36,6 +36,8 @@ static const struct flag nats_flags[] = {
     {"nats-tls-cert", "FILE", NULL, "A client certificate; turns TLS on", FLAG_VARIABLE},
     {"nats-tls-key", "FILE", NULL, "Its private key", FLAG_VARIABLE},
     {"nats-domain", "NAME", NULL, "The JetStream domain", FLAG_VARIABLE},
+    {"nats-api-prefix", "PREFIX", NULL,
+     "Stands for $JS.API, where JetStream is imported from another account", FLAG_VARIABLE},
     {"nats-inbox-prefix", "SUBJECT", "_INBOX", "Where replies are sent", FLAG_VARIABLE},
     {0},
 };

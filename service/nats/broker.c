@@ -160,6 +160,8 @@ static bool listen_for_replies(struct broker *broker, struct error *error)
         broker_fail(error, status);
         return error_wrap(error, "cannot connect to NATS at %s", broker->facts.address);
     }
+    /* The limit of an account or a user comes in a second INFO, which precedes the answer to the flush. */
+    broker->facts.max_payload = natsConnection_GetMaxPayload(broker->connection);
     const char *text;
     if (natsConnection_GetLastError(broker->connection, &text) == NATS_NOT_PERMITTED)
         return error_set(
@@ -225,7 +227,9 @@ const struct broker_facts *broker_facts(const struct broker *broker)
 
 void broker_add_api_prefix(const struct broker *broker, struct buffer *subject)
 {
-    if (broker->config->domain != NULL)
+    if (broker->config->api_prefix != NULL)
+        buffer_printf(subject, "%s.", broker->config->api_prefix);
+    else if (broker->config->domain != NULL)
         buffer_printf(subject, "$JS.%s.API.", broker->config->domain);
     else
         buffer_add_text(subject, "$JS.API.");

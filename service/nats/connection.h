@@ -62,7 +62,7 @@ natsConnection *dial(const struct dial_plan *plan, struct broker_facts *facts, s
 /* Ends a subscription, and destroys it once that is safe. */
 void broker_retire(struct broker *broker, natsSubscription *subscription);
 
-/* Adds the prefix of JetStream's API, with the domain if there is one. */
+/* Adds the prefix of JetStream's API, as the settings have it, and a dot. */
 void broker_add_api_prefix(const struct broker *broker, struct buffer *subject);
 /* Whether the server has denied a publish to exactly this subject; fills the error if so. */
 bool broker_was_denied(struct broker *broker, const char *subject, struct error *error);

@@ -28,6 +28,14 @@ struct credentials {
     char public_nkey[BROKER_NKEY_SIZE];
 };
 
+/* The address that answered last is tried first, so that a mute one costs its wait only once. */
+static atomic_size_t preferred;
+
+void broker_try_next_address(void)
+{
+    preferred++;
+}
+
 /* nats.c would fail only as it connects, and without naming the file. */
 static bool check_pem(const char *flag, const char *path, struct error *error)
 {
@@ -74,10 +82,13 @@ static bool check_choices(const struct broker_config *config, const struct crede
         return error_set(
             error, ERROR_USAGE,
             "give only one of --nats-user, --nats-token, --nats-nkey-file and --nats-creds-file");
+    if (config->domain != NULL && config->api_prefix != NULL)
+        return error_set(error, ERROR_USAGE, "give only one of --nats-domain and --nats-api-prefix");
     return check_pem("nats-tls-ca", config->tls_ca, error) &&
            check_pem("nats-tls-cert", config->tls_cert, error) &&
            check_pem("nats-tls-key", config->tls_key, error) &&
            check_word("nats-domain", config->domain, ".*>", error) &&
+           check_word("nats-api-prefix", config->api_prefix, "*>", error) &&
            check_word("nats-inbox-prefix", config->inbox_prefix, "*>", error);
 }
 
@@ -172,6 +183,17 @@ static natsStatus set_identity(natsOptions *options, const struct broker_config 
     if (address->has_password || read->password.length > 0)
         return natsOptions_SetUserInfo(options, buffer_text(&address->user), password);
     return address->user.length > 0 ? natsOptions_SetToken(options, address->user.data) : NATS_OK;
+}
+
+static const char *login_name(const struct broker_config *config, const struct credentials *read,
+                              const struct broker_address *address)
+{
+    if (read->seed.length > 0)
+        return read->public_nkey;
+    if (config->user != NULL)
+        return config->user;
+    /* Without a password, what stands before the @ is a token. */
+    return address->has_password || read->password.length > 0 ? buffer_text(&address->user) : "";
 }
 
 static bool wants_tls(const struct broker_config *config, const struct broker_address *address)
@@ -278,6 +300,7 @@ static natsConnection *try_address(const struct dial_plan *plan, const struct cr
     bool ipv6 = strchr(address->host, ':') != NULL;
     snprintf(facts->address, sizeof facts->address, "%s%s%s:%d", ipv6 ? "[" : "", address->host,
              ipv6 ? "]" : "", address->port);
+    snprintf(facts->login, sizeof facts->login, "%s", login_name(plan->config, read, address));
     natsOptions *options = NULL;
     natsConnection *connection = NULL;
     natsStatus status = natsOptions_Create(&options);
@@ -294,17 +317,12 @@ static natsConnection *try_address(const struct dial_plan *plan, const struct cr
         error_set(error, ERROR_UNAVAILABLE, "the TLS handshake did not end within %d s", HANDSHAKE_S);
     else if (status != NATS_OK)
         fail_connecting(plan->config, read, address, status, error);
-    else
-        facts->max_payload = natsConnection_GetMaxPayload(connection);
     natsOptions_Destroy(options);
     return connection;
 }
 
 natsConnection *dial(const struct dial_plan *plan, struct broker_facts *facts, struct error *error)
 {
-    /* The address that answered last is tried first, so that a mute one costs its wait only once. */
-    static atomic_size_t preferred;
-
     struct credentials read = {0};
     natsConnection *connection = NULL;
     if (read_credentials(plan->config, &read, error)) {

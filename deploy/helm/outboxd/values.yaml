@@ -20,6 +20,8 @@ nats:
   # One URL or a comma-separated list, without credentials.
   url: ""
   domain: ""
+  # Stands for $JS.API, where JetStream is imported from another account. Not together with domain.
+  apiPrefix: ""
   inboxPrefix: ""
   auth:
     # A Secret with credentials. Name the keys of one method: user and password, token, NKey seed or creds file.

@@ -88,6 +88,7 @@ The templates here and in _pod.tpl take a workload, which is a dict of
 {{- if not .offline -}}
 {{- $_ := set $plain "OUTBOXD_NATS_URL" $values.nats.url -}}
 {{- $_ := set $plain "OUTBOXD_NATS_DOMAIN" $values.nats.domain -}}
+{{- $_ := set $plain "OUTBOXD_NATS_API_PREFIX" $values.nats.apiPrefix -}}
 {{- $_ := set $plain "OUTBOXD_NATS_INBOX_PREFIX" $values.nats.inboxPrefix -}}
 {{- end -}}
 {{- range $name, $value := $plain }}
