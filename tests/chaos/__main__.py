@@ -2,143 +2,158 @@
 
 import argparse
 import collections
-import enum
+import gc
 import random
 import shutil
 import sys
-import threading
-import time
 from pathlib import Path
+from typing import Sequence
 
-from support import REPO, Lab, NatsError, wait_until
+from support import REPO, Lab, wait_until
+from support.nats_server import SUITES
 from support.replicas import differences
 
-from .faults import REPERTOIRES, Tormentor
-from .stage import STREAM, Stage
-from .verdict import KINDS, judge
-from .writers import TABLES, Writer
+from . import consumer, replays, writers
+from .actor import Actor
+from .progress import Progress, Report
+from .stage import READER, STREAM, Stage
+from .tormentor import REPERTOIRES, Tormentor
+from .verdict import KINDS, Verdict
 
 WRITERS = 8
-BEGAN = time.monotonic()
-
-
-class Outcome(enum.Enum):
-    PASSED = enum.auto()
-    FAILED = enum.auto()
-    REPLICAS_DIFFER = enum.auto()  # the broker failed, so the run shows nothing about the publishers
-
-
-def say(text: str) -> None:
-    sys.stdout.write(f"{time.strftime('%H:%M:%S')} {time.monotonic() - BEGAN:6.1f} s  {text}\n")
-    sys.stdout.flush()
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="chaos", description=__doc__)
     parser.add_argument("--events", type=int, required=True, help="commit at least this many")
     parser.add_argument("--faults", type=int, required=True, help="cause at least this many, and each kind once")
+    parser.add_argument("--nats", choices=[*SUITES, "installed"], default="2.10", help="the version of nats-server")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6),
                         help="fixes the transactions and the order and length of the faults, but not how they meet")
     parser.add_argument("--rate", type=float, default=6000, help="the most events a second that are written")
-    parser.add_argument("--duplicate-window", type=int, default=10, metavar="SECONDS")
-    parser.add_argument("--again-if-replicas-differ", action="store_true",
-                        help="repeat the run once if it fails on a stream whose replicas differ")
-    parser.add_argument("--logs", type=Path, default=REPO / "build/chaos", help="where a failed run leaves its logs")
+    parser.add_argument("--duplicate-window", type=int, default=20, metavar="SECONDS",
+                        help="must exceed the time for which faults can hold a message up")
+    parser.add_argument("--logs", type=Path, default=REPO / "build/chaos",
+                        help="where a failed run leaves its logs, databases and streams")
     return parser.parse_args()
 
 
-def torment(stage: Stage, options: argparse.Namespace) -> tuple[list[Writer], list[str]]:
-    with stage.connect() as link:
-        link.execute(TABLES)
-    stop_writing, stop_faults = threading.Event(), threading.Event()
-    writers = [Writer(stage, number, options.seed, options.rate / WRITERS, stop_writing) for number in range(WRITERS)]
+def stop(actors: Sequence[Actor]) -> None:
+    for actor in actors:
+        actor.stopping.set()
+    for actor in actors:
+        actor.join(120)
 
-    def written() -> int:
-        return sum(writer.certain_events for writer in writers)
 
-    tormentors = [Tormentor(stage, kind, options.seed, stop_faults, lambda text: say(f"{written():>9,} events  {text}"))
-                  for kind in REPERTOIRES]
+def torment(stage: Stage, options: argparse.Namespace, authors: Sequence[writers.Writer],
+            progress: Progress) -> list[str]:
+    """Returns the name of each fault that was caused."""
+    tormentors = [Tormentor(stage, name, options.seed, progress.report.note) for name in REPERTOIRES]
+    replayer = replays.Replayer(stage, options.seed)
+    actors = [*authors, replayer, *tormentors]
 
-    def raise_failures() -> None:
-        for thread in [*writers, *tormentors]:
-            if thread.failures:
-                raise RuntimeError(f"{thread.name} failed") from thread.failures[0]
+    def faults() -> list[str]:
+        return [name for each in tormentors for name in each.done]
 
-    for thread in [*writers, *tormentors]:
-        thread.start()
+    def goals_reached() -> bool:
+        for actor in actors:
+            actor.raise_failure()
+        written = sum(writer.certain_events for writer in authors)
+        progress.watch(f"{written:,} events, {len(faults())} faults")
+        return (written >= options.events and len(faults()) >= options.faults and replayer.events > 0
+                and all(each.played_all for each in tormentors))
+
+    for actor in actors:
+        actor.start()
     try:
-        while (written() < options.events or sum(len(each.done) for each in tormentors) < options.faults
-               or not all(each.played_all for each in tormentors)):
-            raise_failures()
-            time.sleep(0.1)
+        wait_until(goals_reached, "the goals", 600 + 5 * max(options.faults, options.events / options.rate), 0.2)
     finally:
-        for stop, threads in (stop_faults, tormentors), (stop_writing, writers):
-            stop.set()
-            for thread in threads:
-                thread.join()
-    raise_failures()
-    return writers, [name for each in tormentors for name in each.done]
+        stop(tormentors)
+        stop(actors)
+    for actor in actors:
+        actor.raise_failure()
+        assert not actor.is_alive(), f"{actor.name} hangs"
+    return faults()
 
 
-def settle(stage: Stage) -> None:
+def settle(stage: Stage, progress: Progress) -> None:
     """The publishers that lived through the faults must finish the work themselves."""
-    assert all(seat.process.running for seat in stage.seats), "a publisher ended by itself"
-    wait_until(lambda: stage.env.one("SELECT NOT EXISTS (SELECT FROM outbox.queue)"
-                                     " AND NOT EXISTS (SELECT FROM outbox.stream WHERE state <> 'ok')"),
-               "the publishers to finish", 600, 0.5)
+    def finished() -> bool:
+        progress.watch("sending the rest")
+        assert all(seat.process.running for seat in stage.seats), "a publisher ended by itself"
+        return stage.env.one("SELECT NOT EXISTS (SELECT FROM outbox.queue) AND outbox.replay_status() = '[]'"
+                             " AND NOT EXISTS (SELECT FROM outbox.stream WHERE state <> 'ok')")
+    wait_until(finished, "the publishers to finish", 600, 0.5)
     stage.wait_replicas_current()
-    for seat in stage.seats:
-        assert seat.process.stop() == 0
-    for action, detail in stage.env.sql("SELECT action, detail FROM outbox.journal WHERE action IN ('loss', 'epoch')"):
-        say(f"the publishers reported: {action} {detail}")
 
 
-def run(lab: Lab, options: argparse.Namespace) -> Outcome:
-    stage = Stage(lab, options.duplicate_window)
-    say(f"seed {options.seed}, nats-server {'.'.join(map(str, stage.nats.version))},"
-        f" PostgreSQL {stage.primary.major_version}")
-    writers, faults = torment(stage, options)
-    say("faults: " + ", ".join(f"{count} {name}" for name, count in sorted(collections.Counter(faults).items())))
-    stored = wait_until(lambda: stage.env.js.count(STREAM), "the stream's size", ignore=NatsError)
-    say(f"{stored:,} messages were stored by the last fault")
-    settle(stage)
+def wait_consumed(stage: Stage, progress: Progress) -> None:
+    def finished() -> bool:
+        progress.watch("consuming the rest", "applied")
+        return stage.all_consumed()
+    wait_until(finished, "the consumer to finish", 600, 0.5)
+    wait_until(stage.pruned_events, "an event to be pruned")
+
+
+def run(lab: Lab, options: argparse.Namespace, report: Report) -> bool:
+    stage = Stage(lab, None if options.nats == "installed" else options.nats, options.duplicate_window)
+    report.say(f"seed {options.seed}, nats-server {'.'.join(map(str, stage.nats.version))},"
+               f" PostgreSQL {stage.primary.major_version}")
+    stage.env.sql(f"{writers.TABLES}; {replays.TABLE}")
+    stage.primary.sql(consumer.SCHEMA, database=READER)
+    stage.start_consumer()
+    authors = [writers.Writer(stage, number, options.seed, options.rate / WRITERS) for number in range(WRITERS)]
+    progress = Progress(stage, report)
+
+    faults = torment(stage, options, authors, progress)
+    for name, count in sorted(collections.Counter(faults).items()):
+        report.say(f"{count:5} {name}")
+    progress.show("by the last fault")
+    settle(stage, progress)
     for cluster in stage.stuck_replicas:
-        say(f"a replica stayed behind and was restarted: {cluster}")
-    say("all is sent; reading the stream")
-    events, problems = judge(stage, writers)
-    for kind, examples in problems.items():
-        say(f"{kind}: " + "; ".join(examples[:10]))
-    say(f"{events:,} events committed, {sum(writer.rolled_back_events for writer in writers):,} rolled back,"
-        f" {len(faults)} faults: " + ", ".join(f"{len(problems.get(kind, []))} {kind}" for kind in KINDS))
-    if not problems:
-        return Outcome.PASSED
-    found = differences(stage.nats, STREAM)
-    say("the broker's replicas " + ("differ: " + "; ".join(found[:10]) if found else "agree"))
-    return Outcome.REPLICAS_DIFFER if found else Outcome.FAILED
+        report.say(f"a replica stayed behind and was restarted: {cluster}")
 
+    report.say("all is sent; reading the stream")
+    verdict = Verdict(stage, authors)
+    verdict.judge_stream()
+    wait_consumed(stage, progress)
+    verdict.judge_fold()
+    for seat in stage.seats:
+        assert seat.process.stop() == 0, f"{seat.name} did not end cleanly"
+    # No fault takes back what a server has acknowledged.
+    for entry in stage.env.sql("SELECT action, detail FROM outbox.journal WHERE action IN ('loss', 'epoch')"):
+        verdict.problems["false alarm"].append(str(entry))
 
-def run_keeping_logs(options: argparse.Namespace) -> Outcome:
-    outcome = Outcome.FAILED
-    with Lab() as lab:
-        try:
-            outcome = run(lab, options)
-        finally:
-            if outcome is not Outcome.PASSED:
-                kept = options.logs / f"seed-{options.seed}"
-                shutil.rmtree(kept, ignore_errors=True)
-                for log in lab.directory.glob("*/*.log"):
-                    (kept / log.parent.name).mkdir(parents=True, exist_ok=True)
-                    shutil.copy(log, kept / log.parent.name)
-                say(f"FAILED with --seed {options.seed}; the logs are in {kept}")
-    return outcome
+    for kind, examples in verdict.problems.items():
+        report.say(f"{kind}: " + "; ".join(examples[:10]))
+        report.note(f"{kind}, up to 10,000:\n" + "\n".join(examples[:10_000]))
+    report.say(f"{len(verdict.replays)} replays resent {len(verdict.resends):,} events; accept answered "
+               + ", ".join(f"{answer} {times:,} times" for answer, times in stage.answers().items()))
+    report.say(f"{len(verdict.expected):,} events committed,"
+               f" {sum(writer.rolled_back_events for writer in authors):,} rolled back, {len(faults)} faults: "
+               + ", ".join(f"{len(verdict.problems.get(kind, []))} {kind}" for kind in KINDS))
+    if verdict.problems:
+        found = differences(stage.nats, STREAM)
+        report.say("the broker's replicas " + ("differ: " + "; ".join(found[:10]) if found else "agree"))
+    return not verdict.problems
 
 
 def main() -> int:
     options = parse_options()
-    outcome = run_keeping_logs(options)
-    if outcome is Outcome.REPLICAS_DIFFER and options.again_if_replicas_differ:
-        outcome = run_keeping_logs(options)
-    return 0 if outcome is Outcome.PASSED else 1
+    gc.disable()  # its passes over millions of remembered events would stall the proxies
+    kept = options.logs / f"seed-{options.seed}"
+    shutil.rmtree(kept, ignore_errors=True)
+    passed = False
+    with Lab() as lab:
+        report = Report(lab.directory / "run.log")
+        lab.keep_in = kept
+        try:
+            passed = run(lab, options, report)
+        finally:
+            report.say("PASSED" if passed else f"FAILED with --seed {options.seed}; see run.log and the rest in {kept}")
+        if passed:
+            lab.keep_in = None
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

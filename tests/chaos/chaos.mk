@@ -1,19 +1,16 @@
 .PHONY: chaos chaos-short chaos-servers
 
-# CHAOS takes more options, such as CHAOS='--seed 7'. TEST_NATS_SERVER names another nats-server.
+# CHAOS takes more options, such as CHAOS='--seed 7 --nats newest'.
 CHAOS_RUN = TEST_OUTBOXD=$(abspath $(BIN)) PYTHONPATH=tests $(PYTHON) -m chaos
-CHAOS_LONG = --events 1000000 --faults 200 $(CHAOS)
-CHAOS_SUITES := trixie forky
+CHAOS_LONG = --events 2000000 --faults 400 $(CHAOS)
 
-chaos: all ## 1,000,000 events and 200 random faults, checked against what the writers committed
+chaos: all nats-servers ## 2,000,000 events and 400 random faults on nats-server 2.10, checked against what the writers committed
 	@deploy/deps.sh test
 	$(CHAOS_RUN) $(CHAOS_LONG)
 
-chaos-short: all ## The same for about 30 seconds
+chaos-short: all nats-servers ## The same for about a minute, with each kind of fault
 	@deploy/deps.sh test
-	$(CHAOS_RUN) --events 25000 --faults 15 --rate 2500 --again-if-replicas-differ $(CHAOS)
+	$(CHAOS_RUN) --events 25000 --faults 30 --rate 1500 $(CHAOS)
 
-chaos-servers: all nats-servers ## The long run on Debian's newer nats-servers, then on its own
-	@deploy/deps.sh test
-	for suite in $(CHAOS_SUITES); do TEST_NATS_SERVER=build/nats/$$suite/nats-server $(CHAOS_RUN) $(CHAOS_LONG) || exit; done
-	$(CHAOS_RUN) $(CHAOS_LONG)
+chaos-servers: chaos ## The long run on 2.10, then on the newest nats-server
+	$(CHAOS_RUN) $(CHAOS_LONG) --nats newest

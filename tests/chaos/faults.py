@@ -1,12 +1,12 @@
-"""The faults. Each kind of process has its own tormentor, so faults of different kinds overlap."""
+"""The faults. None takes back what a server has acknowledged, or holds a message up beyond the duplicate window."""
 
 import contextlib
 import random
-import threading
+import shutil
 import time
 from typing import Callable, Sequence
 
-from support import NatsError, wait_until
+from support import TO_CLIENT, TO_SERVER, NatsError, NatsNode, Proxy, wait_until
 
 from .stage import STREAM, Stage
 
@@ -15,8 +15,13 @@ Fault = Callable[[Stage, random.Random], str]
 
 
 def linger(chance: random.Random) -> None:
-    """Often longer than the lease and the wait for an acknowledgement; always well inside the duplicate window."""
+    """Often longer than the lease and the wait for an acknowledgement."""
     time.sleep(chance.uniform(0.1, 2.0))
+
+
+def linger_long(chance: random.Random, most_s: float) -> None:
+    """Half the time, long enough for the others to give up on what they cannot reach."""
+    time.sleep(chance.choice([chance.uniform(0.3, 2.0), chance.uniform(most_s / 2, most_s)]))
 
 
 def kill_publisher(stage: Stage, chance: random.Random) -> str:
@@ -38,7 +43,7 @@ def freeze_publisher(stage: Stage, chance: random.Random) -> str:
 def cut_publisher(stage: Stage, chance: random.Random) -> str:
     """Its connections to both servers lose what one side writes for a while, and are then cut."""
     seat = chance.choice(stage.seats)
-    direction = chance.choice(["to_server", "to_client"])
+    direction = chance.choice([TO_SERVER, TO_CLIENT])
     for proxy in seat.to_nats + seat.to_database:
         proxy.hold(direction)
     linger(chance)
@@ -46,6 +51,36 @@ def cut_publisher(stage: Stage, chance: random.Random) -> str:
         proxy.cut()
         proxy.resume()
     return f"{seat.name}, {direction}"
+
+
+def partition(proxies: Sequence[Proxy], chance: random.Random) -> str:
+    """Silence, after which what was written meanwhile arrives late."""
+    direction = chance.choice([None, None, TO_SERVER, TO_CLIENT])
+    for proxy in proxies:
+        proxy.hold(direction)
+    linger_long(chance, 6)
+    for proxy in proxies:
+        proxy.resume()
+    return direction or "both ways"
+
+
+def partition_publisher_from_nats(stage: Stage, chance: random.Random) -> str:
+    seat = chance.choice(stage.seats)
+    in_use = [proxy for proxy in seat.to_nats if proxy.connections]
+    nodes, proxies = chance.choice([("all nodes", seat.to_nats), ("its node", in_use or seat.to_nats[:1])])
+    return f"{seat.name} from {nodes}, {partition(proxies, chance)}"
+
+
+def partition_publisher_from_postgres(stage: Stage, chance: random.Random) -> str:
+    seat = chance.choice(stage.seats)
+    return f"{seat.name}, {partition(seat.to_database, chance)}"
+
+
+def kill_consumer(stage: Stage, chance: random.Random) -> str:
+    stage.consumer.kill()
+    linger(chance)
+    stage.start_consumer()
+    return "the consumer"
 
 
 def step_down_publisher(stage: Stage, chance: random.Random) -> str:
@@ -66,28 +101,72 @@ def outlast_window(stage: Stage, _: random.Random) -> str:
     return "all publishers"
 
 
-def pick_node(stage: Stage, chance: random.Random) -> tuple[int, str]:
+def pick_node(stage: Stage, chance: random.Random) -> tuple[NatsNode, str]:
     leader, offset = stage.nats.nodes.index(stage.nats.leader(STREAM)), chance.choice([0, 0, 1, 2])
-    index = (leader + offset) % 3
-    return index, f"{stage.nats.nodes[index].name}, {'a follower' if offset else 'the leader'}"
+    node = stage.nats.nodes[(leader + offset) % 3]
+    return node, f"{node.name}, {'a follower' if offset else 'the leader'}"
 
 
 def kill_nats(stage: Stage, chance: random.Random) -> str:
-    index, name = pick_node(stage, chance)
-    stage.nats.nodes[index].kill()
+    node, name = pick_node(stage, chance)
+    node.kill()
     linger(chance)
-    stage.nats.nodes[index].start()
+    node.start()
     stage.wait_replicas_current()
     return name
 
 
 def freeze_nats(stage: Stage, chance: random.Random) -> str:
-    index, name = pick_node(stage, chance)
-    stage.nats.nodes[index].freeze()
+    node, name = pick_node(stage, chance)
+    node.freeze()
     linger(chance)
-    stage.nats.nodes[index].thaw()
+    node.thaw()
     stage.wait_replicas_current()
     return name
+
+
+def isolate(stage: Stage, node: NatsNode, chance: random.Random) -> str:
+    if chance.random() < 0.3:
+        stage.routes.disconnect(node)
+        return "closed"
+    stage.routes.isolate(node)
+    return "silent"
+
+
+def heal_nats(stage: Stage) -> None:
+    stage.routes.heal()
+    stage.wait_replicas_current()
+
+
+def partition_nats(stage: Stage, chance: random.Random) -> str:
+    """Publishers still reach the node that is cut off, and a deposed leader goes on answering them."""
+    node, name = pick_node(stage, chance)
+    manner = isolate(stage, node, chance)
+    linger_long(chance, 12)
+    heal_nats(stage)
+    return f"{name}, {manner}"
+
+
+def partition_nats_one_way(stage: Stage, chance: random.Random) -> str:
+    node, name = pick_node(stage, chance)
+    peers, deaf = chance.sample(stage.nats.others(node), chance.choice([1, 2, 2])), chance.random() < 0.5
+    for peer in peers:
+        stage.routes.block(*((peer, node) if deaf else (node, peer)))
+    linger_long(chance, 12)
+    heal_nats(stage)
+    return f"{name}, {'does not hear' if deaf else 'is not heard by'} {' and '.join(peer.name for peer in peers)}"
+
+
+def partition_nats_flapping(stage: Stage, chance: random.Random) -> str:
+    node, name = pick_node(stage, chance)
+    times = chance.randint(3, 5)
+    for _ in range(times):
+        isolate(stage, node, chance)
+        linger(chance)
+        stage.routes.heal()
+        time.sleep(chance.uniform(0.05, 0.5))
+    heal_nats(stage)
+    return f"{name}, {times} times"
 
 
 def cut_nats(stage: Stage, _: random.Random) -> str:
@@ -121,8 +200,16 @@ def freeze_postgres(stage: Stage, chance: random.Random) -> str:
 
 def cut_postgres(stage: Stage, _: random.Random) -> str:
     [(count,)] = stage.primary.sql("SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity"
-                                   " WHERE application_name IN ('outboxd', 'writer')")
+                                   " WHERE application_name IN ('outboxd', 'writer', 'consumer')")
     return f"{count} connections"
+
+
+def block_standby(stage: Stage, chance: random.Random) -> str:
+    """Every durable commit waits for it."""
+    stage.standby.freeze()
+    linger_long(chance, 6)
+    stage.standby.thaw()
+    return "the standby"
 
 
 def step_down_postgres(stage: Stage, _: random.Random) -> str:
@@ -130,8 +217,7 @@ def step_down_postgres(stage: Stage, _: random.Random) -> str:
     old, new = stage.primary, stage.standby
     new.wait_caught_up(old)
     old.stop()
-    new.promote()
-    stage.primary, stage.standby, stage.env.pg = new, old, new
+    stage.promote_standby()
     (old.data / "postgresql.auto.conf").write_text(
         f"primary_conninfo = 'host={new.directory} port={new.port} user=postgres'\n")
     (old.data / "standby.signal").touch()
@@ -139,46 +225,17 @@ def step_down_postgres(stage: Stage, _: random.Random) -> str:
     return "the primary"
 
 
-REPERTOIRES: dict[str, Sequence[Fault]] = {
-    "publisher": [kill_publisher, freeze_publisher, cut_publisher, step_down_publisher],
-    "nats": [kill_nats, freeze_nats, cut_nats, step_down_nats],
-    "postgres": [kill_postgres, freeze_postgres, cut_postgres, step_down_postgres],
-}
-# Seconds between two faults of a kind. Nothing moves while a server is down, so those get more rest.
-PAUSES = {"publisher": (0.3, 2.0), "nats": (1.0, 4.0), "postgres": (2.0, 6.0)}
-OUTLAST_EVERY = 25
-# A server is also spared, for a while, as long as the publishers are this far behind. Otherwise most events would be
-# sent after the last fault, and prove little.
-BACKLOG_EVENTS, RESPITE_S = 30_000, 15
-
-
-class Tormentor(threading.Thread):
-    """Plays its repertoire in shuffled rounds, so that even a short run has every fault."""
-
-    def __init__(self, stage: Stage, kind: str, seed: int, stop: threading.Event,
-                 report: Callable[[str], None]) -> None:
-        super().__init__(name=kind, daemon=True)
-        self.done: list[str] = []
-        self.failures: list[BaseException] = []
-        self._stage, self._stopping, self._report = stage, stop, report
-        self._random = random.Random(f"{seed} {kind}")
-
-    @property
-    def played_all(self) -> bool:
-        return len(self.done) >= len(REPERTOIRES[self.name])
-
-    def run(self) -> None:
-        to_play: list[Fault] = []
-        try:
-            while not self._stopping.wait(self._random.uniform(*PAUSES[self.name])):
-                respite_end = time.monotonic() + (RESPITE_S if self.name != "publisher" else 0)
-                while time.monotonic() < respite_end and self._stage.backlog_exceeds(BACKLOG_EVENTS):
-                    time.sleep(0.5)
-                to_play = to_play or self._random.sample(REPERTOIRES[self.name], len(REPERTOIRES[self.name]))
-                outlast = self.name == "publisher" and len(self.done) % OUTLAST_EVERY == OUTLAST_EVERY - 1
-                fault, began = outlast_window if outlast else to_play.pop(), time.monotonic()
-                target = fault(self._stage, self._random)
-                self.done.append(fault.__name__)
-                self._report(f"{fault.__name__} ({target}) took {time.monotonic() - began:.1f} s")
-        except Exception as error:
-            self.failures.append(error)
+def fail_over_postgres(stage: Stage, chance: random.Random) -> str:
+    """The standby is away while the primary dies. What was committed asynchronously meanwhile was visible, and is gone
+    for good, so no publisher may have sent it."""
+    old, new = stage.primary, stage.standby
+    new.wait_caught_up(old)
+    new.stop()
+    linger(chance)
+    old.crash()
+    new.start()
+    stage.promote_standby()
+    shutil.rmtree(old.data)
+    new.base_backup(old.data, standby=True)
+    old.start()
+    return "the primary"

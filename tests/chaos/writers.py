@@ -4,13 +4,12 @@ After emitting, a transaction raises a version per aggregate in a table of its o
 so versions are the commit order, and the stream must show the same numbers."""
 
 import collections
-import random
-import threading
 import time
 from typing import NamedTuple
 
 import psycopg
 
+from .actor import Client
 from .stage import Stage
 
 AGGREGATE_TYPE = "account"
@@ -37,39 +36,26 @@ class Transaction(NamedTuple):
     certain: bool
 
 
-class Writer(threading.Thread):
-    def __init__(self, stage: Stage, number: int, seed: int, rate: float, stop: threading.Event) -> None:
-        super().__init__(name=f"w{number}", daemon=True)
+class Writer(Client):
+    def __init__(self, stage: Stage, number: int, seed: int, rate: float) -> None:
+        super().__init__(stage, f"w{number}", seed)
         self.transactions: list[Transaction] = []
         self.certain_events = 0
         self.rolled_back_events = 0
-        self.failures: list[Exception] = []
-        self._stage, self._rate, self._stopping = stage, rate, stop
-        self._random = random.Random(f"{seed} writer {number}")
-        # One writer's commits are visible before they are durable, and a crash may take them back.
+        self._rate = rate
+        # One writer's commits are visible before they are durable, and a crash or a failover may take them back.
         self._durable = number != 0
         self._attempts = 0
 
-    def run(self) -> None:
-        while not self._stopping.is_set() and not self.failures:
-            try:
-                with self._stage.connect(autocommit=False, application_name="writer",
-                                         options=f"-c synchronous_commit={'on' if self._durable else 'off'}") as link:
-                    self._write_until_stopped(link)
-            except psycopg.OperationalError as error:
-                # Only a lost connection is the faults' doing. A deadlock or a timeout would be the publisher's.
-                if error.sqlstate and not error.sqlstate.startswith(("57P", "08")):
-                    self.failures.append(error)
-            except Exception as error:
-                self.failures.append(error)
-
-    def _write_until_stopped(self, link: psycopg.Connection) -> None:
-        due = time.monotonic()
-        while not self._stopping.wait(max(0.0, due - time.monotonic())):
-            due = max(due, time.monotonic() - 2) + self._transact(link) / self._rate
+    def session(self) -> None:
+        with self.stage.connect(autocommit=False, application_name="writer",
+                                options=f"-c synchronous_commit={'on' if self._durable else 'off'}") as link:
+            due = time.monotonic()
+            while not self.stopping.wait(max(0.0, due - time.monotonic())):
+                due = max(due, time.monotonic() - 2) + self._transact(link) / self._rate
 
     def _transact(self, link: psycopg.Connection) -> int:
-        chance = self._random
+        chance = self.chance
         self._attempts += 1
         name = f"{self.name}-{self._attempts}"
         # Sorted, as any application must lock rows in one order.

@@ -20,17 +20,19 @@ T = TypeVar("T")
 
 
 class Lab:
-    """A context manager. On leaving, it ends every outboxd, then the rest in reverse order, and removes its files."""
+    """A context manager. On leaving, it ends every outboxd, then the rest in reverse order, and removes its files,
+    or moves them to `keep_in`."""
 
     def __init__(self, shared_postgres: Optional[Callable[[], Postgres]] = None) -> None:
         self.directory = Path(tempfile.mkdtemp(prefix="outboxd-test-"))
         self.directory.chmod(0o755)  # PostgreSQL may run as another user
+        self.keep_in: Optional[Path] = None
         self._shared_postgres = shared_postgres
         self._shared_logs: dict[Path, int] = {}
         self._numbers = itertools.count(1)
         self._programs: list[Outboxd] = []
         self._stack = contextlib.ExitStack()
-        self._stack.callback(shutil.rmtree, self.directory, ignore_errors=True)
+        self._stack.callback(self._clear_away)
 
     def __enter__(self) -> "Lab":
         return self
@@ -40,6 +42,12 @@ class Lab:
             for publisher in program.started:
                 self._stack.callback(publisher.close)
         self._stack.close()
+
+    def _clear_away(self) -> None:
+        if self.keep_in:
+            self.keep_in.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(self.directory, self.keep_in)
+        shutil.rmtree(self.directory, ignore_errors=True)
 
     def own(self, thing: T) -> T:
         """Call thing.close() at the end."""
