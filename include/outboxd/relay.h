@@ -17,7 +17,7 @@ struct relay_limits {
     int items;         /* deliveries in memory, from fetch until marked; at most 65,536 */
     size_t bytes;      /* their size; one fetch can go over by one delivery */
     int batch;         /* rows in one job */
-    int in_flight;     /* unacknowledged, per stream; and at most half of `bytes` */
+    int in_flight;     /* unacknowledged, per stream, in half of `bytes`; half more while a group is silent */
     int per_aggregate; /* with more than this waiting, an aggregate is set aside as busy */
     int seats;         /* aggregates that are set aside and being served */
     int64_t ack_timeout_us;
@@ -31,6 +31,7 @@ struct relay_item {
     size_t size;
     int lane;
     int stream;
+    uint8_t group; /* deliveries that are likely to fail together should share one, and others not */
     void *message;
     uint64_t ticket;    /* once sent: names this attempt */
     int64_t stream_seq; /* once stored */
@@ -59,6 +60,11 @@ int relay_in_flight(const struct relay *relay);
 void relay_set_lease(struct relay *relay, int64_t until_us);
 /* Closes every stream, since the lane's last holder may have left sends unrecorded. */
 void relay_gain_lane(struct relay *relay, int lane, int64_t now_us);
+/* The lane's last holder may have left sends unrecorded, so it is served only once checks have read
+ * the streams back from its checkpoints. The other lanes go on meanwhile. */
+void relay_join_lane(struct relay *relay, int lane, int64_t now_us);
+/* Whether that has been done. Only then does relay_checkpoint hold for the lane. */
+bool relay_lane_is_read(const struct relay *relay, int lane);
 /* Stops fetching and sending for a lane. */
 void relay_wind_down_lane(struct relay *relay, int lane);
 /* Whether a lane that winds down is settled, and can be handed over. */
@@ -68,30 +74,37 @@ int64_t relay_settled_up_to(const struct relay *relay, int lane);
 
 /* Streams. One is closed until a full check has passed, and nothing is sent to it meanwhile. */
 void relay_use_stream(struct relay *relay, int stream, bool in_use);
-/* With `down`, it is not expected back at once. */
+/* With `down`, it is not expected back at once. Without, a loss is suspected, and the next full check
+ * reads back for every lane. */
 void relay_close_stream(struct relay *relay, int stream, bool down, int64_t now_us);
 bool relay_stream_is_open(const struct relay *relay, int stream);
 /* No reply will come for what is in flight: the connection has gone. Closes every stream. */
 void relay_abandon_sends(struct relay *relay, int64_t now_us);
-/* A sequence at or below which every message of the held lanes is marked, or -1 if none is known. */
+/* A sequence at or below which every message of the lanes that are read is marked, or -1 if none is known. */
 int64_t relay_checkpoint(const struct relay *relay, int stream);
 
 enum relay_check_kind {
     CHECK_ROUTINE, /* only look for loss */
     CHECK_DOUBT,   /* read back after `read_from`: a send there was never answered */
-    CHECK_FULL,    /* read back after `read_from` or the lanes' stored checkpoint, whichever is lower */
+    CHECK_FULL,    /* read back after `read_from` or its lanes' stored checkpoint, whichever is lower */
+    CHECK_LANES,   /* read back after `read_from` for new lanes, and stop soon even if more is left */
+    CHECK_LATER,   /* start none: a job must first fetch the checkpoints */
 };
 
 struct relay_check {
     enum relay_check_kind kind;
     int stream;
-    int64_t read_from; /* RELAY_NEVER if nothing is in doubt */
-    uint64_t closings, doubts;
+    int64_t read_from;  /* RELAY_NEVER if nothing is in doubt */
+    int64_t stopped_at; /* the driver's: the last sequence read by a CHECK_LANES that left more, or 0 */
+    uint64_t lanes[RELAY_LANES_MAX / 64];
+    uint64_t closings, doubts, gains;
 };
 
 /* What a check of the stream would have to do if it began now. */
 struct relay_check relay_plan_check(const struct relay *relay, int stream);
-/* It found no loss, and has marked all that it found up to last_seq. */
+/* Whether the lane is one of those that a CHECK_FULL or CHECK_LANES reads back for. */
+bool relay_check_covers(const struct relay_check *check, int lane);
+/* It found no loss, and has marked all that it found up to last_seq, or to where it stopped. */
 void relay_check_passed(struct relay *relay, const struct relay_check *check, int64_t last_seq);
 
 /* Sending. The next delivery to publish, or NULL. Valid until the next call that is not const. */
@@ -118,6 +131,7 @@ enum relay_job_kind {
     JOB_FILL,
     JOB_MARK,
     JOB_ASIDE,
+    JOB_CHECKPOINTS,
 };
 
 enum relay_change_kind {
@@ -128,10 +142,16 @@ enum relay_change_kind {
     CHANGE_RELEASE,
 };
 
+/* Waiting aggregates are retried by cause. The low 8 bits of one are the group, and the next 6 the kind of
+ * failure, or 0 if the delivery was not tried. The database adds this bit when it fails once more,
+ * and the stream times 65,536. */
+#define RELAY_CAUSE_REPEATED 16384
+
 struct relay_change {
     enum relay_change_kind kind;
     int lane;
     int stream;
+    int cause; /* of a wait, below RELAY_CAUSE_REPEATED */
     int64_t ref, pos, seq;
     char *reason;
 };
@@ -146,9 +166,9 @@ struct relay_job {
     enum relay_job_kind kind;
     bool doze;                                 /* peek: by relay_doze */
     int max_bytes;                             /* scan, fill */
-    struct relay_numbers lanes, floors, known; /* scan */
-    struct relay_numbers seated, seat_streams, seat_limits;
-    int quota, max_rows;
+    struct relay_numbers lanes, floors, known; /* scan; checkpoints has only lanes */
+    struct relay_numbers unwanted, causes, cause_limits, survey;
+    int quota, max_rows, max_seats;
     int64_t since_xact, xact_above, horizon;
     struct relay_numbers refs, after_seqs, quotas; /* fill */
     const struct relay_item **marks;               /* mark: all of one stream */
@@ -161,12 +181,14 @@ struct relay_job {
 struct relay_summary {
     int64_t last;
     int64_t xact; /* 0 for none */
-    struct relay_numbers reach, before, after, seats;
+    struct relay_numbers reach, before, after, seats, seat_causes, causes;
 };
 
 /* The next job, or NULL if none is due or one is under way. Each ends with relay_end_job. */
 const struct relay_job *relay_next_job(struct relay *relay, int64_t now_us);
 void relay_peeked(struct relay *relay, int64_t last);
+/* For each row of a JOB_CHECKPOINTS. */
+void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq);
 /* For a scan or fill: if this returns true, offer each row in order, then call relay_end_fetch. */
 bool relay_begin_fetch(struct relay *relay, const struct relay_summary *summary);
 /* Returns the item, for its message to be set, or NULL if the row is not wanted after all.

@@ -73,6 +73,16 @@ static struct delivery *make_delivery(struct publisher *publisher, const struct 
     return delivery;
 }
 
+/* Subjects are made of the two types, and most failures go by subject. */
+static uint8_t group_of_row(const struct rows *rows, int row)
+{
+    const char *aggregate_type = rows_text(rows, row, COLUMN_AGGREGATE_TYPE);
+    const char *event_type = rows_text(rows, row, COLUMN_EVENT_TYPE);
+    uint64_t hash =
+        reply_hash(aggregate_type, strlen(aggregate_type)) * 31 + reply_hash(event_type, strlen(event_type));
+    return (uint8_t)(hash * 0x9e3779b97f4a7c15 >> 56);
+}
+
 static void offer_row(struct publisher *publisher, const struct rows *rows, int row)
 {
     const struct topology_route *route =
@@ -84,6 +94,7 @@ static void offer_row(struct publisher *publisher, const struct rows *rows, int 
         .size = (uint32_t)rows_int(rows, row, COLUMN_SIZE),
         .lane = (uint16_t)rows_int(rows, row, COLUMN_LANE) % RELAY_LANES_MAX,
         .stream = route->stream->id,
+        .group = group_of_row(rows, row),
     };
     struct relay_item *item = relay_offer(publisher->relay, &offered);
     if (item != NULL)
@@ -111,6 +122,8 @@ static void take_fetched(struct publisher *publisher, const struct rows *rows)
         .before = read_numbers(json, "before"),
         .after = read_numbers(json, "after"),
         .seats = read_numbers(json, "seats"),
+        .seat_causes = read_numbers(json, "seat_causes"),
+        .causes = read_numbers(json, "causes"),
     };
     if (session_check(publisher, json) && relay_begin_fetch(publisher->relay, &summary)) {
         for (int row = 0; row < count; row++)
@@ -121,7 +134,16 @@ static void take_fetched(struct publisher *publisher, const struct rows *rows)
     free(summary.before.at);
     free(summary.after.at);
     free(summary.seats.at);
+    free(summary.seat_causes.at);
+    free(summary.causes.at);
     cJSON_Delete(json);
+}
+
+static void take_checkpoints(struct publisher *publisher, const struct rows *rows)
+{
+    for (int row = 0; row < rows_count(rows); row++)
+        relay_take_checkpoint(publisher->relay, (uint16_t)rows_int(rows, row, 0) % RELAY_LANES_MAX,
+                              (uint16_t)rows_int(rows, row, 1) % RELAY_STREAMS_MAX, rows_int(rows, row, 2));
 }
 
 static void on_done(void *argument, const struct rows *rows, const struct error *error)
@@ -134,6 +156,8 @@ static void on_done(void *argument, const struct rows *rows, const struct error 
             relay_peeked(publisher->relay, rows_int(rows, 0, 0));
         else if (publisher->job_kind == JOB_SCAN || publisher->job_kind == JOB_FILL)
             take_fetched(publisher, rows);
+        else if (publisher->job_kind == JOB_CHECKPOINTS)
+            take_checkpoints(publisher, rows);
         else
             refused = !rows_bool(rows, 0, 0);
     }
@@ -173,10 +197,13 @@ static const char *prepare_scan(struct publisher *publisher, const struct relay_
     params_int(params, job->since_xact);
     params_int(params, job->xact_above);
     params_int(params, job->horizon);
-    add_numbers(params, ARRAY_INT8, &job->seated);
-    add_numbers(params, ARRAY_INT2, &job->seat_streams);
-    add_numbers(params, ARRAY_INT4, &job->seat_limits);
-    return "SELECT * FROM outbox.relay_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)";
+    add_numbers(params, ARRAY_INT8, &job->unwanted);
+    params_int(params, job->max_seats);
+    add_numbers(params, ARRAY_INT4, &job->causes);
+    add_numbers(params, ARRAY_INT4, &job->cause_limits);
+    add_numbers(params, ARRAY_INT2, &job->survey);
+    return "SELECT * FROM outbox.relay_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
+           "$15)";
 }
 
 static const char *prepare_fill(struct publisher *publisher, const struct relay_job *job,
@@ -224,6 +251,7 @@ static const char *prepare_aside(const struct publisher *publisher, const struct
     struct param *positions = params_array(params, ARRAY_INT8);
     struct param *seqs = params_array(params, ARRAY_INT8);
     struct param *streams = params_array(params, ARRAY_INT2);
+    struct param *causes = params_array(params, ARRAY_INT2);
     struct param *reasons = params_array(params, ARRAY_TEXT);
     for (int i = 0; i < job->change_count; i++) {
         const struct relay_change *change = &job->changes[i];
@@ -232,22 +260,30 @@ static const char *prepare_aside(const struct publisher *publisher, const struct
         array_add_int(positions, change->pos);
         array_add_int(seqs, change->seq);
         array_add_int(streams, change->stream);
+        array_add_int(causes, change->cause);
         if (change->reason != NULL)
             text_make_ascii(change->reason);
         array_add_bytes(reasons, change->reason, change->reason != NULL ? strlen(change->reason) : 0);
     }
-    return "SELECT outbox.relay_aside($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    return "SELECT outbox.relay_aside($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+}
+
+static const char *prepare_checkpoints(const struct relay_job *job, struct params *params)
+{
+    add_numbers(params, ARRAY_INT2, &job->lanes);
+    return "SELECT * FROM outbox.relay_checkpoints($1)";
 }
 
 void jobs_start(struct publisher *publisher, const struct relay_job *job)
 {
     struct params params = {0};
-    const char *sql = job->kind == JOB_SCAN    ? prepare_scan(publisher, job, &params)
-                      : job->kind == JOB_FILL  ? prepare_fill(publisher, job, &params)
-                      : job->kind == JOB_MARK  ? prepare_mark(publisher, job, &params)
-                      : job->kind == JOB_ASIDE ? prepare_aside(publisher, job, &params)
-                      : job->doze              ? "SELECT outbox.relay_doze()"
-                                               : "SELECT outbox.relay_peek()";
+    const char *sql = job->kind == JOB_SCAN          ? prepare_scan(publisher, job, &params)
+                      : job->kind == JOB_FILL        ? prepare_fill(publisher, job, &params)
+                      : job->kind == JOB_MARK        ? prepare_mark(publisher, job, &params)
+                      : job->kind == JOB_ASIDE       ? prepare_aside(publisher, job, &params)
+                      : job->kind == JOB_CHECKPOINTS ? prepare_checkpoints(job, &params)
+                      : job->doze                    ? "SELECT outbox.relay_doze()"
+                                                     : "SELECT outbox.relay_peek()";
     publisher->job_kind = job->kind;
     publisher->job_session = publisher->session;
     link_call(publisher->link, sql, &params, on_done, publisher);

@@ -11,15 +11,9 @@ enum {
     QUIET_US = 1000000,
     POLL_DOZING_US = 500000,
     SWEEP_US = 600000000,
-    FIRST_QUOTA = 4,
     /* What a message takes in memory beyond the size in its queue row. */
     ITEM_OVERHEAD = 512,
 };
-
-static void push(struct relay_numbers *numbers, int64_t value)
-{
-    numbers->at[numbers->count++] = value;
-}
 
 static int free_items(const struct relay *relay)
 {
@@ -54,7 +48,7 @@ void poll_again(struct relay *relay, int64_t now_us)
     int64_t pause_us = MAX_OF(POLL_LEAST_US, MIN_OF((now_us - relay->active_us) / 8, POLL_MOST_US));
     bool retrying = false;
     for (int id = 1; id < relay->stream_top; id++)
-        retrying = retrying || relay->streams[id].seat_after_us != 0;
+        retrying = retrying || relay->streams[id].survey_us != 0;
     /* A peek means that no writer is known to be at work, who would not ring. */
     if (relay->bound.dozing && relay->job.kind == JOB_PEEK && !retrying)
         pause_us = POLL_DOZING_US;
@@ -80,35 +74,10 @@ static bool needs_scan(const struct relay *relay, int64_t now_us)
             return true;
     }
     for (int id = 1; id < relay->stream_top; id++) {
-        if (relay->streams[id].seat_after_us != 0 && relay->streams[id].seat_after_us <= now_us)
+        if (relay->streams[id].survey_us != 0 && relay->streams[id].survey_us <= now_us)
             return true;
     }
     return relay->must_scan || relay->bound.straggler_count > 0 || now_us - relay->active_us < ACTIVE_US;
-}
-
-static void plan_seats(struct relay *relay, int64_t now_us)
-{
-    struct relay_job *job = &relay->job;
-    int room = relay->limits.seats - relay->seat_count;
-    job->seated.count = job->seat_streams.count = job->seat_limits.count = 0;
-    for (int id = 1; id < relay->stream_top; id++) {
-        struct stream *stream = &relay->streams[id];
-        if (stream->seat_after_us > now_us)
-            continue;
-        stream->seat_after_us = 0;
-        if (room > 0 && stream->open && stream->doubt_from == RELAY_NEVER &&
-            !stream_is_blocked(stream, now_us)) {
-            push(&job->seat_streams, id);
-            push(&job->seat_limits, MIN_OF(room, stream->seat_budget));
-        }
-    }
-    if (room <= 0)
-        return;
-    push(&job->seat_streams, 0);
-    push(&job->seat_limits, room);
-    const struct aggregate *aggregate;
-    TAILQ_FOREACH (aggregate, &relay->seats, seat)
-        push(&job->seated, aggregate->ref);
 }
 
 bool plan_poll(struct relay *relay, int64_t now_us)
@@ -133,14 +102,14 @@ bool plan_poll(struct relay *relay, int64_t now_us)
     for (int i = 0; i < relay->lane_top && !probe; i++) {
         int id = (relay->first_lane + i) % relay->lane_top;
         if (relay->lanes[id].state == LANE_HELD) {
-            push(&job->lanes, id);
-            push(&job->floors, relay->lanes[id].floor);
+            numbers_push(&job->lanes, id);
+            numbers_push(&job->floors, relay->lanes[id].floor);
         }
     }
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
         if (item->shown.pos > relay->lanes[item->shown.lane].floor)
-            push(&job->known, item->shown.pos);
+            numbers_push(&job->known, item->shown.pos);
     }
     job->max_rows = MIN_OF(free_items(relay), relay->limits.batch);
     job->max_bytes = free_bytes(relay);
@@ -158,7 +127,7 @@ bool plan_poll(struct relay *relay, int64_t now_us)
 static int seat_wants(const struct relay *relay, const struct aggregate *aggregate, int depth)
 {
     if (aggregate->exhausted || aggregate_is_closed(aggregate) ||
-        (aggregate->fresh && aggregate->item_count > 0))
+        ((aggregate->fresh || aggregate->trial != 0) && aggregate->item_count > 0))
         return 0;
     depth = MIN_OF(depth, aggregate->quota);
     if (aggregate->waiting_count > depth / 2 || aggregate->waiting_bytes > relay->limits.bytes / 16)
@@ -185,9 +154,9 @@ bool plan_fill(struct relay *relay)
     TAILQ_FOREACH (aggregate, &relay->seats, seat) {
         int wanted = MIN_OF(room, seat_wants(relay, aggregate, depth));
         if (wanted > 0) {
-            push(&job->refs, aggregate->ref);
-            push(&job->after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
-            push(&job->quotas, wanted);
+            numbers_push(&job->refs, aggregate->ref);
+            numbers_push(&job->after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
+            numbers_push(&job->quotas, wanted);
             room -= wanted;
         }
     }
@@ -250,7 +219,12 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
     struct aggregate *aggregate = aggregate_get(relay, row->ref);
     struct item *item = NULL;
     aggregate->lane = row->lane;
-    if (aggregate_is_closed(aggregate) || lane->state != LANE_HELD || (!scanned && !aggregate->seated)) {
+    if (aggregate->waiting_count > 0 && row->seq <= aggregate->last_seq) {
+        /* Nothing of this fetch has been sent yet. The aggregate is read again by number. */
+        aggregate_change(relay, aggregate, CHANGE_WAIT, row, "the database returned its events out of order");
+        retries_pause(&relay->streams[row->stream], relay->planned_us);
+    } else if (aggregate_is_closed(aggregate) || lane->state != LANE_HELD ||
+               (!scanned && !aggregate->seated)) {
         /* Left in the queue, for its aggregate's next seat. */
     } else if (scanned &&
                (aggregate->seated || aggregate->waiting_count >= relay->limits.per_aggregate ||
@@ -288,21 +262,6 @@ static void raise_floors(struct relay *relay, const struct relay_summary *summar
     relay->first_lane = (int)job->lanes.at[cut_short ? visited - 1 : 0] + 1;
 }
 
-static void take_seats(struct relay *relay, const struct relay_numbers *refs)
-{
-    for (int i = 0; i < refs->count && relay->seat_count < relay->limits.seats; i++) {
-        struct aggregate *aggregate = aggregate_get(relay, refs->at[i]);
-        if (aggregate_is_closed(aggregate) || aggregate->seated)
-            continue;
-        aggregate_seat(relay, aggregate, true);
-        aggregate->fresh = true;
-        aggregate->exhausted = false;
-        aggregate->last_seq = 0;
-        /* Its first event may fail again, and then all that was read behind it is wasted. */
-        aggregate->quota = FIRST_QUOTA;
-    }
-}
-
 void relay_end_fetch(struct relay *relay, const struct relay_summary *summary, int64_t now_us)
 {
     const struct relay_job *job = &relay->job;
@@ -312,7 +271,7 @@ void relay_end_fetch(struct relay *relay, const struct relay_summary *summary, i
             relay->active_us = now_us;
         bound_advance(&relay->bound, summary, now_us);
         raise_floors(relay, summary, cut_short || relay->fetch.rows == job->max_rows);
-        take_seats(relay, &summary->seats);
+        take_seats(relay, summary, now_us);
     } else if (cut_short) {
         close_fill(relay, true);
     } else {

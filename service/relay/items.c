@@ -34,17 +34,29 @@ bool aggregate_is_closed(const struct aggregate *aggregate)
     return aggregate->change.kind != CHANGE_NONE || aggregate->writing;
 }
 
+static void make_ready(struct aggregate *aggregate, struct group *group)
+{
+    struct group *old = aggregate->ready_on;
+    if (group == old)
+        return;
+    if (old != NULL) {
+        TAILQ_REMOVE(&old->ready, aggregate, ready);
+        if (TAILQ_EMPTY(&old->ready))
+            TAILQ_REMOVE(&old->stream->turns, old, turn);
+    }
+    if (group != NULL) {
+        if (TAILQ_EMPTY(&group->ready))
+            TAILQ_INSERT_TAIL(&group->stream->turns, group, turn);
+        TAILQ_INSERT_TAIL(&group->ready, aggregate, ready);
+    }
+    aggregate->ready_on = group;
+}
+
 void aggregate_review(struct relay *relay, struct aggregate *aggregate)
 {
     const struct item *next = TAILQ_FIRST(&aggregate->waiting);
-    int ready_on = next != NULL && aggregate->in_flight < AGGREGATE_WINDOW ? next->shown.stream : 0;
-    if (ready_on != aggregate->ready_on) {
-        if (aggregate->ready_on != 0)
-            TAILQ_REMOVE(&relay->streams[aggregate->ready_on].ready, aggregate, ready);
-        if (ready_on != 0)
-            TAILQ_INSERT_TAIL(&relay->streams[ready_on].ready, aggregate, ready);
-        aggregate->ready_on = ready_on;
-    }
+    bool ready = next != NULL && aggregate->in_flight < AGGREGATE_WINDOW;
+    make_ready(aggregate, ready ? group_of(relay, &next->shown) : NULL);
     if (aggregate->item_count == 0 && !aggregate->seated && !aggregate_is_closed(aggregate)) {
         LIST_REMOVE(aggregate, bucket);
         TAILQ_REMOVE(&relay->aggregates, aggregate, live);
@@ -58,6 +70,8 @@ void aggregate_seat(struct relay *relay, struct aggregate *aggregate, bool seate
         TAILQ_REMOVE(&relay->seats, aggregate, seat);
     if (seated)
         TAILQ_INSERT_TAIL(&relay->seats, aggregate, seat);
+    else
+        trial_end(relay, aggregate);
     relay->seat_count += (int)seated - (int)aggregate->seated;
     aggregate->seated = seated;
 }
@@ -72,11 +86,12 @@ void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum rel
         .kind = kind, .lane = aggregate->lane, .ref = aggregate->ref, .reason = memory_copy_text(reason)};
     if (at != NULL) {
         aggregate->change.stream = at->stream;
+        aggregate->change.cause = cause_of(at, NULL);
         aggregate->change.pos = at->pos;
         aggregate->change.seq = at->seq;
     }
     /* A busy one keeps going. Without a free seat it waits for one like any other. */
-    aggregate_seat(relay, aggregate, kind == CHANGE_BUSY && relay->seat_count < relay->limits.seats);
+    aggregate_seat(relay, aggregate, kind == CHANGE_BUSY && plain_seats_free(relay) > 0);
     aggregate->exhausted = aggregate->fresh = false;
     aggregate->quota = relay->limits.per_aggregate;
     while (kind != CHANGE_BUSY && !TAILQ_EMPTY(&aggregate->waiting))
@@ -118,17 +133,20 @@ struct item *item_add(struct relay *relay, struct aggregate *aggregate, const st
 static struct item_list *account(struct relay *relay, const struct item *item, int sign)
 {
     struct aggregate *aggregate = item->aggregate;
-    struct stream *stream = &relay->streams[item->shown.stream];
+    struct group *group = group_of(relay, &item->shown);
+    struct stream *stream = group->stream;
     size_t bytes = (size_t)sign * item->shown.size;
     switch (item->state) {
     case ITEM_WAITING:
         aggregate->waiting_count += sign;
         aggregate->waiting_bytes += bytes;
-        stream->waiting_count += sign;
-        stream->waiting_bytes += bytes;
+        group->waiting_count += sign;
+        group->waiting_bytes += bytes;
         return &aggregate->waiting;
     case ITEM_IN_FLIGHT:
         aggregate->in_flight += sign;
+        group->in_flight_count += sign;
+        group->in_flight_bytes += bytes;
         stream->in_flight_count += sign;
         stream->in_flight_bytes += bytes;
         return &stream->in_flight;
@@ -145,11 +163,18 @@ static struct item_list *account(struct relay *relay, const struct item *item, i
 
 void item_move(struct relay *relay, struct item *item, enum item_state state)
 {
+    struct group *group = group_of(relay, &item->shown);
+    bool was_active = group->waiting_count + group->in_flight_count > 0;
     struct item_list *list = account(relay, item, -1);
     if (list != NULL)
         TAILQ_REMOVE(list, item, link);
     item->state = state;
     list = account(relay, item, 1);
+    bool active = group->waiting_count + group->in_flight_count > 0;
+    if (active && !was_active)
+        TAILQ_INSERT_TAIL(&group->stream->active, group, active);
+    else if (was_active && !active)
+        TAILQ_REMOVE(&group->stream->active, group, active);
     if (list != NULL) {
         TAILQ_INSERT_TAIL(list, item, link);
         return;

@@ -13,8 +13,10 @@ static void release_empty_seats(struct relay *relay)
     for (struct aggregate *aggregate = TAILQ_FIRST(&relay->seats), *next; aggregate != NULL;
          aggregate = next) {
         next = TAILQ_NEXT(aggregate, seat);
-        if (aggregate->exhausted && aggregate->item_count == 0 && !aggregate_is_closed(aggregate))
+        if (aggregate->exhausted && aggregate->item_count == 0 && !aggregate_is_closed(aggregate)) {
+            trial_passed(relay, aggregate);
             aggregate_change(relay, aggregate, CHANGE_RELEASE, NULL, NULL);
+        }
     }
 }
 
@@ -63,11 +65,12 @@ static bool plan_mark(struct relay *relay, int64_t now_us)
 static bool plan(struct relay *relay, int64_t now_us)
 {
     bool leased = now_us < relay->lease_until_us;
-    relay_shed(relay, now_us);
+    joining_admit(relay, now_us);
+    groups_shed(relay, now_us);
     release_empty_seats(relay);
     /* Changes come before any fetch: the rows that were dropped for them are safe only once the
      * database passes over their aggregates. */
-    if ((leased && plan_aside(relay)) || plan_mark(relay, now_us))
+    if ((leased && (plan_checkpoints(relay) || plan_aside(relay))) || plan_mark(relay, now_us))
         return true;
     if (!leased || !fetch_is_possible(relay))
         return false;
@@ -110,6 +113,8 @@ void relay_end_job(struct relay *relay, bool succeeded, int64_t now_us)
     relay->job_running = false;
     if (relay->job.kind == JOB_ASIDE)
         end_aside(relay);
+    else if (relay->job.kind == JOB_CHECKPOINTS && succeeded)
+        end_checkpoints(relay);
     else if (relay->job.kind == JOB_PEEK || relay->job.kind == JOB_SCAN)
         poll_again(relay, now_us);
     while (succeeded && !TAILQ_EMPTY(&relay->marking)) {

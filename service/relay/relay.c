@@ -5,9 +5,9 @@
 
 static struct relay_numbers *job_arrays(struct relay_job *job, size_t index)
 {
-    struct relay_numbers *const arrays[] = {&job->lanes,  &job->floors,       &job->known,
-                                            &job->seated, &job->seat_streams, &job->seat_limits,
-                                            &job->refs,   &job->after_seqs,   &job->quotas};
+    struct relay_numbers *const arrays[] = {
+        &job->lanes,        &job->floors, &job->known, &job->unwanted,   &job->causes,
+        &job->cause_limits, &job->survey, &job->refs,  &job->after_seqs, &job->quotas};
     return index < COUNT_OF(arrays) ? arrays[index] : NULL;
 }
 
@@ -21,6 +21,8 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
     for (relay->bucket_mask = 1; relay->bucket_mask < (size_t)limits->items;)
         relay->bucket_mask = relay->bucket_mask * 2 + 1;
     relay->buckets = memory_zeroed(relay->bucket_mask + 1, sizeof *relay->buckets);
+    relay->readings = memory_zeroed(RELAY_LANES_MAX, sizeof *relay->readings);
+    relay->doubts = memory_zeroed((size_t)limits->items / 2, sizeof *relay->doubts);
     TAILQ_INIT(&relay->unused);
     TAILQ_INIT(&relay->live);
     TAILQ_INIT(&relay->stored);
@@ -29,9 +31,10 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
     TAILQ_INIT(&relay->seats);
     TAILQ_INIT(&relay->changes);
     for (size_t i = 0; i < RELAY_STREAMS_MAX; i++) {
-        TAILQ_INIT(&relay->streams[i].ready);
+        TAILQ_INIT(&relay->streams[i].turns);
+        TAILQ_INIT(&relay->streams[i].active);
         TAILQ_INIT(&relay->streams[i].in_flight);
-        relay->streams[i].doubt_from = RELAY_NEVER;
+        relay->streams[i].doubt_from = relay->streams[i].unlisted_from = RELAY_NEVER;
     }
     for (size_t i = 0; job_arrays(&relay->job, i) != NULL; i++)
         job_arrays(&relay->job, i)->at = memory_zeroed((size_t)MAX_OF(limits->items, 256), sizeof(int64_t));
@@ -49,6 +52,10 @@ void relay_destroy(struct relay *relay)
         free(job_arrays(&relay->job, i)->at);
     free((void *)relay->job.marks);
     free(relay->job.changes);
+    for (int stream = 1; stream < relay->stream_top; stream++)
+        free(relay->streams[stream].groups);
+    free(relay->doubts);
+    free(relay->readings);
     free(relay->buckets);
     free(relay->items);
     free(relay);
@@ -70,7 +77,7 @@ void relay_reset(struct relay *relay)
     for (int lane = 0; lane < relay->lane_top; lane++)
         relay->lanes[lane] = (struct lane){0};
     for (int stream = 1; stream < relay->stream_top; stream++)
-        relay_close_stream(relay, stream, false, 0);
+        stream_close(relay, stream, false, 0);
     relay->bound = (struct bound){0};
     relay->job_stale = true;
 }
@@ -133,16 +140,17 @@ void relay_gain_lane(struct relay *relay, int lane, int64_t now_us)
 {
     REQUIRE(lane >= 0 && lane < RELAY_LANES_MAX);
     relay->lanes[lane].state = LANE_HELD;
+    relay->lanes[lane].read = true;
     relay->lanes[lane].floor = 0;
     relay->lane_top = MAX_OF(relay->lane_top, lane + 1);
     relay->job_stale = true;
     for (int stream = 1; stream < relay->stream_top; stream++)
-        relay_close_stream(relay, stream, relay->streams[stream].down, now_us);
+        stream_close(relay, stream, relay->streams[stream].down, now_us);
 }
 
 void relay_wind_down_lane(struct relay *relay, int lane)
 {
-    if (relay->lanes[lane].state != LANE_HELD)
+    if (relay->lanes[lane].state != LANE_HELD && relay->lanes[lane].state != LANE_JOINING)
         return;
     relay->lanes[lane].state = LANE_WINDING_DOWN;
     rewind_lane(relay, lane);
@@ -150,7 +158,8 @@ void relay_wind_down_lane(struct relay *relay, int lane)
 
 bool relay_can_release_lane(const struct relay *relay, int lane)
 {
-    if (relay->lanes[lane].state == LANE_HELD || relay->lanes[lane].item_count > 0)
+    if (relay->lanes[lane].state == LANE_HELD || relay->lanes[lane].state == LANE_JOINING ||
+        relay->lanes[lane].item_count > 0)
         return false;
     const struct aggregate *aggregate;
     TAILQ_FOREACH (aggregate, &relay->aggregates, live) {

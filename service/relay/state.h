@@ -45,7 +45,7 @@ struct aggregate {
     struct item_list waiting;
     int item_count, waiting_count, in_flight;
     size_t bytes, waiting_bytes;
-    int ready_on; /* the stream whose ready list it is on, or 0 */
+    struct group *ready_on; /* whose ready list it is on, or NULL */
     TAILQ_ENTRY(aggregate) ready;
 
     /* A seat: its rows come by fill, after `last_seq`. A fresh one starts from its first queued row,
@@ -54,6 +54,7 @@ struct aggregate {
     TAILQ_ENTRY(aggregate) seat;
     int64_t last_seq;
     int quota;
+    int trial; /* the cause that it is being retried for, until the outcome is known; else 0 */
 
     /* While either is set, rows that arrive for it are dropped: the database did not know yet. */
     struct relay_change change;
@@ -63,33 +64,80 @@ struct aggregate {
 
 TAILQ_HEAD(aggregate_list, aggregate);
 
+#define GROUPS 256
+
+/* The deliveries of a stream that are likely to fail together. See groups.c. */
+struct group {
+    struct stream *stream;
+    struct aggregate_list ready;
+    TAILQ_ENTRY(group) turn;   /* while an aggregate is ready */
+    TAILQ_ENTRY(group) active; /* while it has items that wait or are in flight */
+    int in_flight_count, waiting_count;
+    size_t in_flight_bytes, waiting_bytes;
+    int64_t unanswered_us; /* while it has sends in flight: since when none was answered */
+    bool silent;
+};
+
+TAILQ_HEAD(group_list, group);
+
 struct stream {
-    bool in_use, open, down;
+    bool in_use, open, down, suspect;
     int64_t closed_us;
     uint64_t closings;
     int64_t highest;    /* a sequence that it is known to have reached */
     int64_t doubt_from; /* an unanswered send may lie after this; RELAY_NEVER for none */
     uint64_t doubts;
+    /* The same for the sends that are not listed in relay.doubts, and the number of the last. */
+    int64_t unlisted_from;
+    uint64_t unlisted_number;
+    bool read_lanes_last; /* checks for doubts and for new lanes take turns */
 
-    struct aggregate_list ready;
+    struct group *groups;
+    struct group_list turns, active;
+    bool has_silent;
     struct item_list in_flight;
-    int in_flight_count, waiting_count;
-    size_t in_flight_bytes, waiting_bytes;
+    int in_flight_count;
+    size_t in_flight_bytes;
     int64_t progress_us; /* when its oldest send was last answered */
+    int64_t answered_us; /* when any was */
+    int64_t heard_us;    /* it is known to have answered something that was asked this late */
 
-    /* Failing aggregates are retried at this pace, however many there are. */
-    int seat_budget;
-    int64_t seat_after_us;
+    int64_t survey_us; /* no survey of its causes before this; 0 if none is waiting */
+    int last_cause;    /* where the last survey's retries ended */
+};
+
+/* A send that was never answered. Its aggregate gets no seat until a later check has read back. */
+struct doubt {
+    int64_t ref, from;
+    uint64_t number;
+    int stream;
+};
+
+#define CREDITS_MAX 128
+
+/* So many aggregates that wait for this cause may be retried. See retries.c. */
+struct credit {
+    int cause, seats;
+};
+
+/* How far a stream has been read back for a lane that joins, and how far it must be. */
+struct reading {
+    int64_t read_to, until;
 };
 
 enum lane_state {
     LANE_NONE,
+    LANE_JOINING,
     LANE_HELD,
     LANE_WINDING_DOWN,
 };
 
 struct lane {
     enum lane_state state;
+    /* See joining.c. */
+    uint64_t gained;
+    bool has_checkpoints, read;
+    int64_t able_us;
     /* Every position up to here is settled, in memory, set aside, or a straggler's. */
     int64_t floor;
     int item_count;
@@ -122,6 +170,8 @@ struct relay {
     int64_t lease_until_us;
     struct lane lanes[RELAY_LANES_MAX];
     int lane_top; /* above every lane ever held */
+    uint64_t gains;
+    struct reading (*readings)[RELAY_STREAMS_MAX]; /* by lane */
     struct stream streams[RELAY_STREAMS_MAX];
     int stream_top;
     int next_stream;
@@ -137,7 +187,11 @@ struct relay {
     LIST_HEAD(aggregate_bucket, aggregate) * buckets;
     size_t bucket_mask;
     struct aggregate_list aggregates, seats, changes;
-    int seat_count;
+    int seat_count, trial_count;
+    struct doubt *doubts; /* room for half of limits.items */
+    int doubt_count;
+    struct credit credits[CREDITS_MAX];
+    int credit_count;
 
     struct relay_job job;
     bool job_running;
@@ -153,6 +207,11 @@ struct relay {
     bool must_scan, filled_last, may_doze;
     int first_lane, busy_lanes;
 };
+
+static inline void numbers_push(struct relay_numbers *numbers, int64_t value)
+{
+    numbers->at[numbers->count++] = value;
+}
 
 /* items.c */
 struct aggregate *aggregate_find(const struct relay *relay, int64_t ref);
@@ -172,10 +231,51 @@ void item_move(struct relay *relay, struct item *item, enum item_state state);
 void item_rewind(struct relay *relay, struct item *item);
 
 /* sending.c */
-bool stream_is_blocked(const struct stream *stream, int64_t now_us);
 int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream);
-/* Sets aside the aggregates of blocked streams if they crowd out another stream's. */
-void relay_shed(struct relay *relay, int64_t now_us);
+
+/* streams.c */
+/* Closes it without suspecting a loss. */
+void stream_close(struct relay *relay, int id, bool down, int64_t now_us);
+/* The send may be in the stream, after this sequence. */
+void doubt_add(struct relay *relay, const struct relay_item *sent, int64_t from);
+
+/* joining.c */
+bool plan_checkpoints(struct relay *relay);
+void end_checkpoints(struct relay *relay);
+/* Adds the lanes that a check should read back for, and lowers its start. False if there is none. */
+bool joining_cover(const struct relay *relay, struct relay_check *check);
+/* Whether a full check must wait for checkpoints. */
+bool joining_is_unplaced(const struct relay *relay);
+/* Notes how far a check has read. False if it was full, yet left out a lane that is served. */
+bool joining_advance(struct relay *relay, const struct relay_check *check, int64_t last_seq);
+/* Starts to serve the lanes that have been read back. */
+void joining_admit(struct relay *relay, int64_t now_us);
+
+/* groups.c */
+struct group *group_of(struct relay *relay, const struct relay_item *item);
+void groups_create(struct stream *stream);
+/* The aggregate whose turn it is to send, or NULL. */
+struct aggregate *groups_next(const struct relay *relay, struct stream *stream);
+void group_answered(struct group *group, const struct item *item, int64_t now_us);
+void groups_check_passed(struct stream *stream, int64_t now_us);
+void groups_find_silent(struct stream *stream, int64_t now_us);
+/* Whether a silent group could send more than its least. */
+bool groups_have_slack(const struct relay *relay, const struct stream *stream);
+/* Sets aside the aggregates that cannot go if they crowd out others. */
+void groups_shed(struct relay *relay, int64_t now_us);
+
+/* retries.c */
+/* `reason` is NULL for a delivery that was not tried. */
+int cause_of(const struct relay_item *item, const char *reason);
+/* Its cause is gone, if it was on trial. */
+void trial_passed(struct relay *relay, struct aggregate *aggregate);
+void trial_end(struct relay *relay, struct aggregate *aggregate);
+void retries_pause(struct stream *stream, int64_t now_us);
+/* How many more aggregates that wait for no stream may get a seat. */
+int plain_seats_free(const struct relay *relay);
+/* The part of a scan that asks for seats, and what follows from its answer. */
+void plan_seats(struct relay *relay, int64_t now_us);
+void take_seats(struct relay *relay, const struct relay_summary *summary, int64_t now_us);
 
 /* bound.c */
 /* Whether the next scan should read no lane, and only find a horizon. Without one no floor can

@@ -3,11 +3,13 @@
 --   2 wait      try again later, with capped and jittered backoff, once its stream is ready
 --   3 park      the broker refused the delivery at this position for good
 --   4 release   return it to the lane's scan, if nothing of it is queued
+-- A wait has a cause, which relay.h describes.
 -- False, with nothing changed, unless the publisher still holds every given lane under its token.
 -- Access: publisher
 CREATE OR REPLACE FUNCTION outbox.relay_aside(publisher uuid, lanes smallint[], tokens bigint[], refs bigint[],
                                               kinds smallint[], positions bigint[], seqs bigint[],
-                                              streams smallint[], reasons text[]) RETURNS boolean
+                                              streams smallint[], causes smallint[], reasons text[])
+RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -22,12 +24,14 @@ BEGIN
         RETURN false;
     END IF;
 
-    INSERT INTO outbox.aside AS a (ref, lane, retry_at, seq, since, stream, reason)
-    SELECT c.ref, outbox.lane_of(c.ref), now(), c.seq, now(), c.stream, nullif(c.reason, '')
-    FROM unnest(refs, kinds, seqs, streams, reasons) c (ref, kind, seq, stream, reason)
+    INSERT INTO outbox.aside AS a (ref, lane, retry_at, seq, since, stream, cause, reason)
+    SELECT c.ref, outbox.lane_of(c.ref), now(), c.seq, now(), c.stream, c.cause, nullif(c.reason, '')
+    FROM unnest(refs, kinds, seqs, streams, causes, reasons) c (ref, kind, seq, stream, cause, reason)
     WHERE c.kind <> 4 ORDER BY c.ref
     ON CONFLICT (ref) DO UPDATE SET
         seq = excluded.seq, stream = excluded.stream, reason = excluded.reason,
+        cause = excluded.cause
+                + CASE WHEN a.seq = excluded.seq AND a.cause > 255 AND excluded.cause > 255 THEN 16384 ELSE 0 END,
         since = CASE WHEN a.seq = excluded.seq THEN a.since ELSE now() END,
         attempts = CASE WHEN a.seq = excluded.seq THEN least(a.attempts + 1, 1000000) ELSE 0 END,
         retry_at = now() + CASE WHEN a.seq = excluded.seq AND excluded.stream <> 0

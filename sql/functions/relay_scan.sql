@@ -4,13 +4,15 @@
 --   reach           per lane, the position up to which it looked; this bounds passing over rows
 --   last, xact      the last position drawn, and a transaction id drawn after reading it
 --   before, after   the writers older than `since_xact` that ran before and after the scan
---   seats           aggregates set aside that are due, up to seat_limits for each of seat_streams
+--   seats           aggregates set aside that are due, with their seat_causes: see due_aggregates
+--   causes          those for which an aggregate is due, for each stream in `survey` and in rising order
 -- It takes no row lock, so a publisher that freezes while reading the result blocks nobody.
 -- Access: publisher
 CREATE OR REPLACE FUNCTION outbox.relay_scan(lanes smallint[], floors bigint[], known bigint[], quota integer,
                                              max_rows integer, max_bytes integer, max_payload integer,
-                                             since_xact bigint, xact_above bigint, horizon bigint, seated bigint[],
-                                             seat_streams smallint[], seat_limits integer[])
+                                             since_xact bigint, xact_above bigint, horizon bigint, unwanted bigint[],
+                                             max_seats integer, causes integer[], cause_limits integer[],
+                                             survey smallint[])
 RETURNS SETOF outbox.delivery
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET work_mem = '16MB'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -20,7 +22,9 @@ DECLARE
     before bigint[] := outbox.writers_before(since_xact);
     reach bigint[] := array_fill(last, ARRAY[cardinality(lanes)]);
     state record;
-    seats bigint[] := '{}';
+    seats bigint[];
+    seat_causes integer[];
+    due_causes integer[];
     closing outbox.delivery;
 BEGIN
     IF last - span > ANY (floors) THEN
@@ -54,18 +58,14 @@ BEGIN
 
     SELECT (SELECT revision FROM outbox.instance), (SELECT id FROM outbox.boot_id) AS boot,
            EXISTS (SELECT FROM outbox.aside) AS any_aside INTO state;
-    IF state.any_aside THEN
-        seats := ARRAY(
-            SELECT due.ref FROM unnest(seat_streams, seat_limits) s (stream, seat_limit),
-            LATERAL (SELECT a.ref FROM unnest(lanes) l (lane),
-                     LATERAL (SELECT x.ref FROM outbox.aside x
-                              WHERE x.stream = s.stream AND x.lane = l.lane AND x.retry_at <= now()
-                                AND x.ref NOT IN (SELECT unnest(seated))
-                              ORDER BY x.retry_at LIMIT s.seat_limit) a
-                     LIMIT s.seat_limit) due);
+    IF state.any_aside AND cardinality(lanes) > 0 THEN
+        SELECT array_agg(s.ref), array_agg(s.cause) INTO seats, seat_causes
+        FROM outbox.due_aggregates(lanes, unwanted, max_seats, causes, cause_limits) s;
+        due_causes := ARRAY(SELECT c FROM unnest(survey) s (stream), outbox.due_causes(s.stream, lanes) c);
     END IF;
     closing.summary := json_build_object(
         'revision', state.revision, 'boot', state.boot, 'reach', reach, 'last', last, 'seats', seats,
+        'seat_causes', seat_causes, 'causes', due_causes,
         'xact', CASE WHEN last > xact_above THEN pg_current_xact_id()::text::bigint END,
         'before', before, 'after', CASE WHEN before = '{}' THEN before ELSE outbox.writers_before(since_xact) END);
     RETURN NEXT closing;

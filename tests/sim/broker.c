@@ -21,13 +21,13 @@ void broker_publish(struct world *world, int index, const struct relay_item *ite
     };
 }
 
-static void store(struct world *world, struct event *event)
+void broker_store(struct world *world, struct event *event)
 {
     expect(world, event->state >= EVENT_QUEUED, "only a committed event is sent");
     expect(world, event->stream_seq == 0, "an event is stored once");
     expect(world, event->seq == ++world->aggregates[event->ref].stored_seq,
            "an aggregate's events are stored in order");
-    event->stream_seq = ++world->streams[stream_of(event->ref)].last_seq;
+    event->stream_seq = ++world->streams[stream_of(world, event->ref)].last_seq;
     event->stored_us = world->now_us;
 }
 
@@ -35,7 +35,15 @@ static void store(struct world *world, struct event *event)
 static bool arrive(struct world *world, struct flight *flight)
 {
     struct event *event = &world->events[flight->event];
-    if (world->now_us < world->streams[stream_of(event->ref)].down_us || fault(world, 80)) {
+    int stream = stream_of(world, event->ref);
+    bool failing = in_crowd(event->ref) && world->crowd.failing;
+    if (world->swallowed_ref == event->ref + 1) {
+        world->swallowed_ref = 0;
+        return false;
+    }
+    if (world->now_us < world->streams[stream].frozen_us || (failing && world->crowd.silent))
+        return false;
+    if (failing || world->now_us < world->streams[stream].down_us || fault(world, 80)) {
         flight->kind = TURNED_AWAY;
     } else if (event->poison && world->faults) {
         flight->kind = REFUSED;
@@ -43,7 +51,7 @@ static bool arrive(struct world *world, struct flight *flight)
                (!world->short_window || world->now_us - event->stored_us < SHORT_WINDOW_US)) {
         flight->kind = DUPLICATE;
     } else {
-        store(world, event);
+        broker_store(world, event);
         flight->kind = STORED;
     }
     flight->due_us = world->now_us + pick(world, fault(world, 50) ? 500000 : WIRE_US);

@@ -7,7 +7,7 @@ static void emit(struct world *world, int writer)
 {
     int ref = pick(world, 100) < world->hot_share ? 0 : (int)pick(world, AGGREGATES);
     int *lock = &world->aggregates[ref].locked_by;
-    if (world->event_count == EVENTS_MAX || (*lock != 0 && *lock != writer + 1))
+    if (world->event_count == WRITTEN_MAX || (*lock != 0 && *lock != writer + 1))
         return;
     *lock = writer + 1;
     world->events[world->event_count++] = (struct event){
@@ -34,6 +34,19 @@ static void finish(struct world *world, int writer, bool commit)
         world->aggregates[ref].locked_by = 0;
     }
     world->writers[writer].xact = 0;
+}
+
+struct event *database_commit(struct world *world, int ref)
+{
+    REQUIRE(world->event_count < EVENTS_MAX);
+    struct event *event = &world->events[world->event_count++];
+    world->aggregates[ref].committed_seq = ++world->aggregates[ref].last_seq;
+    *event = (struct event){.state = EVENT_QUEUED,
+                            .ref = ref,
+                            .seq = world->aggregates[ref].last_seq,
+                            .size = 100,
+                            .committed_us = world->now_us};
+    return event;
 }
 
 void database_write(struct world *world)
@@ -78,19 +91,81 @@ static bool is_due(const struct world *world, int ref)
     return world->aggregates[ref].aside.present && world->aggregates[ref].aside.retry_us <= world->now_us;
 }
 
+static bool is_offered(const struct world *world, const struct relay_job *job, int ref)
+{
+    return is_due(world, ref) && contains(&job->lanes, lane_of(ref));
+}
+
+static int cause_of_ref(const struct world *world, int ref)
+{
+    const struct aside *aside = &world->aggregates[ref].aside;
+    return aside->stream == 0 ? 0 : aside->stream * 65536 + aside->cause;
+}
+
+/* Takes from both ends of the line for a cause, and from the front for none. */
+static void find_seats_for(const struct world *world, struct publisher *publisher, int64_t cause,
+                           int64_t most)
+{
+    struct relay_summary *summary = &publisher->summary;
+    int due[REFS_MAX];
+    int count = 0;
+    for (int ref = 0; ref < world->ref_count; ref++) {
+        if (cause_of_ref(world, ref) == cause && is_offered(world, publisher->job, ref) &&
+            !contains(&publisher->job->unwanted, ref))
+            due[count++] = ref;
+    }
+    for (int taken = 0; taken < most && count > 0; taken++) {
+        int sign = cause != 0 && taken % 2 == 0 ? -1 : 1;
+        int best = 0;
+        for (int i = 1; i < count; i++) {
+            if (sign * world->aggregates[due[i]].aside.retry_us <
+                sign * world->aggregates[due[best]].aside.retry_us)
+                best = i;
+        }
+        expect(world, summary->seats.count < SEATS_MAX, "the seats that are asked for are bounded");
+        publisher->seats[summary->seats.count++] = due[best];
+        publisher->seat_causes[summary->seat_causes.count++] = cause;
+        due[best] = due[--count];
+    }
+}
+
+static void survey(const struct world *world, struct publisher *publisher)
+{
+    struct relay_numbers *causes = &publisher->summary.causes;
+    for (int ref = 0; ref < world->ref_count; ref++) {
+        int cause = cause_of_ref(world, ref);
+        if (cause == 0 || !is_offered(world, publisher->job, ref) ||
+            !contains(&publisher->job->survey, cause / 65536) || contains(causes, cause))
+            continue;
+        int at = causes->count++;
+        for (; at > 0 && causes->at[at - 1] > cause; at--)
+            causes->at[at] = causes->at[at - 1];
+        causes->at[at] = cause;
+    }
+}
+
 static void find_seats(const struct world *world, struct publisher *publisher)
 {
     const struct relay_job *job = publisher->job;
-    publisher->summary.seats = (struct relay_numbers){publisher->seats, 0};
-    for (int s = 0; s < job->seat_streams.count; s++) {
-        int64_t left = job->seat_limits.at[s];
-        for (int i = 0; i < AGGREGATES && left > 0; i++) {
-            int ref = (int)((i + world->now_us / TICK_US) % AGGREGATES);
-            if (is_due(world, ref) && world->aggregates[ref].aside.stream == job->seat_streams.at[s] &&
-                contains(&job->lanes, lane_of(ref)) && !contains(&job->seated, ref)) {
-                publisher->seats[publisher->summary.seats.count++] = ref;
-                left--;
-            }
+    publisher->summary.seats.at = publisher->seats;
+    publisher->summary.seat_causes.at = publisher->seat_causes;
+    publisher->summary.causes.at = publisher->causes;
+    for (int i = 0; i < job->causes.count; i++)
+        find_seats_for(world, publisher, job->causes.at[i], job->cause_limits.at[i]);
+    find_seats_for(world, publisher, 0, job->max_seats);
+    survey(world, publisher);
+}
+
+/* A query plan may return a lane's rows in another order than the relay expects. */
+static void shuffle_rows(struct world *world, struct publisher *publisher)
+{
+    for (int i = 0; i + 2 < publisher->row_count; i++) {
+        int *rows = &publisher->rows[i];
+        int ref = world->events[rows[0]].ref;
+        if (world->events[rows[1]].ref == ref && world->events[rows[2]].ref == ref && fault(world, 200)) {
+            int first = rows[0];
+            rows[0] = rows[1];
+            rows[1] = first;
         }
     }
 }
@@ -181,10 +256,13 @@ static bool set_aside(struct world *world, int index)
         } else if (change->kind == CHANGE_PARK) {
             expect(world, world->events[change->pos - 1].poison || !world->faults,
                    "only a refused event is parked");
-            *aside = (struct aside){true, 0, RELAY_NEVER};
+            *aside = (struct aside){.present = true, .retry_us = RELAY_NEVER};
         } else {
-            *aside = (struct aside){true, change->stream,
-                                    world->now_us + (change->stream != 0 ? pick(world, 60000) : 0)};
+            bool repeated =
+                aside->present && aside->seq == change->seq && aside->cause > 255 && change->cause > 255;
+            *aside =
+                (struct aside){true, change->stream, change->cause + (repeated ? RELAY_CAUSE_REPEATED : 0),
+                               change->seq, world->now_us + (change->stream != 0 ? pick(world, 60000) : 0)};
         }
     }
     return true;
@@ -208,8 +286,26 @@ void database_run_job(struct world *world, int index)
         fill(world, publisher);
     else if (publisher->job->kind == JOB_ASIDE)
         publisher->job_succeeded = set_aside(world, index);
+    shuffle_rows(world, publisher);
+    for (int lane = 0; lane < LANES; lane++)
+        memcpy(publisher->checkpoints[lane], world->lanes[lane].checkpoints,
+               sizeof publisher->checkpoints[lane]);
     for (int i = 0; publisher->job->kind == JOB_MARK && i < publisher->mark_count; i++)
         mark(world, publisher->marks[i]);
+}
+
+static void save_checkpoint(struct world *world, int lane, int stream, int64_t checkpoint)
+{
+    world->lanes[lane].checkpoints[stream] = checkpoint;
+    /* Otherwise a publish that was given up may be stored at any time. */
+    for (int i = 0; i < world->event_count && world->short_window; i++) {
+        const struct event *event = &world->events[i];
+        expect(world,
+               event->state != EVENT_QUEUED || lane_of(event->ref) != lane ||
+                   stream_of(world, event->ref) != stream || event->stream_seq == 0 ||
+                   event->stream_seq > checkpoint,
+               "every message up to its lane's checkpoint is marked");
+    }
 }
 
 int database_beat(struct world *world, int index, const bool releases[LANES])
@@ -220,8 +316,8 @@ int database_beat(struct world *world, int index, const bool releases[LANES])
     for (int lane = 0; lane < LANES; lane++) {
         for (int stream = 1; stream <= STREAMS && holds(world, index, lane); stream++) {
             int64_t checkpoint = relay_checkpoint(publisher->relay, stream);
-            if (checkpoint >= 0)
-                world->lanes[lane].checkpoints[stream] = checkpoint;
+            if (checkpoint >= 0 && relay_lane_is_read(publisher->relay, lane))
+                save_checkpoint(world, lane, stream, checkpoint);
         }
         int holder = world->lanes[lane].holder;
         if (holder != 0 &&
@@ -249,21 +345,28 @@ int database_beat(struct world *world, int index, const bool releases[LANES])
 
 bool database_has_due(const struct world *world, int index)
 {
-    for (int ref = 0; ref < AGGREGATES; ref++) {
+    for (int ref = 0; ref < world->ref_count; ref++) {
         if (is_due(world, ref) && world->lanes[lane_of(ref)].holder == index + 1)
             return true;
     }
     return false;
 }
 
-void database_read_back(struct world *world, int index, int stream, int64_t read_from, bool full)
+int64_t database_read_back(struct world *world, int index, struct relay_check *check)
 {
-    for (int lane = 0; lane < LANES && full; lane++) {
-        if (world->publishers[index].tokens[lane] != 0)
-            read_from = MIN_OF(read_from, world->lanes[lane].checkpoints[stream]);
+    int64_t from = check->read_from;
+    int64_t to = world->streams[check->stream].last_seq;
+    for (int lane = 0; lane < LANES && check->kind == CHECK_FULL; lane++) {
+        if (world->publishers[index].tokens[lane] != 0 && relay_check_covers(check, lane))
+            from = MIN_OF(from, world->lanes[lane].checkpoints[check->stream]);
     }
+    if (check->kind == CHECK_LANES && to - from > world->stretch)
+        to = check->stopped_at = from + world->stretch;
     for (int i = 0; i < world->event_count; i++) {
-        if (stream_of(world->events[i].ref) == stream && world->events[i].stream_seq > read_from)
+        const struct event *event = &world->events[i];
+        if (stream_of(world, event->ref) == check->stream && event->stream_seq > from &&
+            event->stream_seq <= to)
             mark(world, i);
     }
+    return MAX_OF(0, to - from);
 }

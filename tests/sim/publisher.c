@@ -15,7 +15,7 @@ void publisher_start(struct world *world, int index)
         relay_use_stream(publisher->relay, stream, true);
 }
 
-static void restart_session(struct publisher *publisher)
+void publisher_restart_session(struct publisher *publisher)
 {
     publisher->session++;
     relay_reset(publisher->relay);
@@ -38,7 +38,7 @@ static void beat(struct world *world, int index)
             publisher->tokens[lane] = publisher->winding_down[lane] = false;
         if (publisher->tokens[lane] != 0 &&
             (world->lanes[lane].holder != index + 1 || world->lanes[lane].token != publisher->tokens[lane])) {
-            restart_session(publisher);
+            publisher_restart_session(publisher);
             return;
         }
     }
@@ -46,7 +46,7 @@ static void beat(struct world *world, int index)
         if (world->lanes[lane].holder != index + 1)
             continue;
         if (publisher->tokens[lane] == 0)
-            relay_gain_lane(publisher->relay, lane, world->now_us);
+            relay_join_lane(publisher->relay, lane, world->now_us);
         publisher->tokens[lane] = world->lanes[lane].token;
         if (!publisher->winding_down[lane] && share-- <= 0) {
             publisher->winding_down[lane] = true;
@@ -69,12 +69,22 @@ static void take_rows(struct world *world, struct publisher *publisher)
                                        .seq = event->seq,
                                        .size = event->size,
                                        .lane = lane_of(event->ref),
-                                       .stream = stream_of(event->ref)};
+                                       .stream = stream_of(world, event->ref),
+                                       .group = (uint8_t)group_of_ref(world, event->ref)};
         struct relay_item *item = relay_offer(publisher->relay, &row);
         if (item != NULL)
             item->message = memory_zeroed(1, 1); /* so that the sanitizers see who frees it */
     }
     relay_end_fetch(publisher->relay, &publisher->summary, world->now_us);
+}
+
+static void take_checkpoints(const struct publisher *publisher)
+{
+    for (int i = 0; i < publisher->job->lanes.count; i++) {
+        int lane = (int)publisher->job->lanes.at[i];
+        for (int stream = 1; stream <= STREAMS; stream++)
+            relay_take_checkpoint(publisher->relay, lane, stream, publisher->checkpoints[lane][stream]);
+    }
 }
 
 static void advance_job(struct world *world, int index)
@@ -92,38 +102,45 @@ static void advance_job(struct world *world, int index)
     bool succeeded = publisher->job_succeeded && !fault(world, 1500);
     if (succeeded && current && publisher->job->kind == JOB_PEEK)
         relay_peeked(publisher->relay, publisher->summary.last);
+    else if (succeeded && current && publisher->job->kind == JOB_CHECKPOINTS)
+        take_checkpoints(publisher);
     else if (succeeded && current && publisher->job->kind != JOB_MARK && publisher->job->kind != JOB_ASIDE)
         take_rows(world, publisher);
     relay_end_job(publisher->relay, succeeded, world->now_us);
     publisher->job = NULL;
     publisher->wake_us = 0;
     if (!succeeded)
-        restart_session(publisher);
+        publisher_restart_session(publisher);
 }
 
 static void advance_check(struct world *world, int index, int stream)
 {
     struct publisher *publisher = &world->publishers[index];
     struct relay_check *check = &publisher->checks[stream].check;
+    int64_t reading_us = 0;
     if (!publisher->checks[stream].running) {
         *check = relay_plan_check(publisher->relay, stream);
-        if (check->kind == CHECK_ROUTINE && pick(world, 100) != 0)
+        if (check->kind == CHECK_LATER ||
+            (check->kind == CHECK_ROUTINE && world->now_us < publisher->checks[stream].next_us))
             return;
+        publisher->checks[stream].next_us = world->now_us + pick(world, world->faults ? 200000 : 1000000);
         publisher->checks[stream].running = true;
         publisher->checks[stream].ran = false;
     } else if (world->now_us < world->streams[stream].down_us || world->now_us < publisher->offline_us) {
         relay_close_stream(publisher->relay, stream, true, world->now_us);
         publisher->checks[stream].running = false;
+    } else if (world->now_us < world->streams[stream].frozen_us) {
+        return;
     } else if (!publisher->checks[stream].ran) {
         publisher->checks[stream].last_seq = world->streams[stream].last_seq;
         if (check->kind != CHECK_ROUTINE)
-            database_read_back(world, index, stream, check->read_from, check->kind == CHECK_FULL);
+            reading_us = database_read_back(world, index, check) * READ_US;
         publisher->checks[stream].ran = true;
     } else {
         relay_check_passed(publisher->relay, check, publisher->checks[stream].last_seq);
         publisher->checks[stream].running = false;
     }
-    publisher->checks[stream].due_us = world->now_us + WIRE_US + TICK_US + pick(world, 10000);
+    publisher->checks[stream].due_us = world->now_us + reading_us + WIRE_US + TICK_US + pick(world, 10000);
     publisher->wake_us = 0;
 }
 
@@ -135,6 +152,8 @@ static void step(struct world *world, int index)
         expect(world, world->lanes[item->lane].holder == index + 1 || world->lanes[item->lane].holder == 0,
                "nothing is sent for a lane that another publisher holds");
         broker_publish(world, index, item);
+        expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 3 / 2,
+               "the window is bounded");
     }
     const struct relay_job *job = relay_next_job(publisher->relay, world->now_us);
     if (job != NULL) {
@@ -150,6 +169,17 @@ static void step(struct world *world, int index)
     expect(world, publisher->wake_us > world->now_us, "the relay does not spin");
 }
 
+void publisher_reconnect(struct world *world, int index)
+{
+    struct publisher *publisher = &world->publishers[index];
+    publisher->connection++;
+    publisher->offline_us = world->now_us + pick(world, 100000);
+    relay_abandon_sends(publisher->relay, world->now_us);
+    /* The driver calls off its checks. */
+    for (int stream = 1; stream <= STREAMS; stream++)
+        publisher->checks[stream].due_us = MIN_OF(publisher->checks[stream].due_us, publisher->offline_us);
+}
+
 static void suffer(struct world *world, int index)
 {
     struct publisher *publisher = &world->publishers[index];
@@ -159,11 +189,11 @@ static void suffer(struct world *world, int index)
     } else if (fault(world, 2000)) {
         publisher->frozen_us = world->now_us + pick(world, 500000);
     } else if (fault(world, 2000)) {
-        publisher->connection++;
-        publisher->offline_us = world->now_us + pick(world, 100000);
-        relay_abandon_sends(publisher->relay, world->now_us);
+        publisher_reconnect(world, index);
     } else if (fault(world, 1000)) {
         relay_reload(publisher->relay);
+    } else if (fault(world, 3000)) {
+        relay_close_stream(publisher->relay, 1 + (int)pick(world, STREAMS), false, world->now_us);
     }
 }
 

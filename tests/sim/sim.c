@@ -10,6 +10,7 @@
 enum {
     FAULTS_US = 1200000,
     DRAIN_US = 10000000,
+    FAIRNESS_EVERY = 75, /* seeds */
 };
 
 int64_t pick(struct world *world, int64_t below)
@@ -45,7 +46,7 @@ static void check_settled(const struct world *world, const struct relay *relay)
     }
 }
 
-static void tick(struct world *world)
+void tick(struct world *world)
 {
     world->now_us += TICK_US;
     database_write(world);
@@ -70,7 +71,7 @@ static bool is_drained(const struct world *world)
             (event->state == EVENT_QUEUED && !is_parked(world, event->ref)))
             return false;
     }
-    for (int ref = 0; ref < AGGREGATES; ref++) {
+    for (int ref = 0; ref < world->ref_count; ref++) {
         if (world->aggregates[ref].aside.present && !is_parked(world, ref))
             return false;
     }
@@ -90,7 +91,7 @@ static void drain(struct world *world)
 static bool retry_parked(struct world *world)
 {
     bool any = false;
-    for (int ref = 0; ref < AGGREGATES; ref++) {
+    for (int ref = 0; ref < world->ref_count; ref++) {
         if (is_parked(world, ref)) {
             world->aggregates[ref].aside.retry_us = 0;
             any = true;
@@ -99,11 +100,10 @@ static bool retry_parked(struct world *world)
     return any;
 }
 
-static int64_t run(struct world *world, uint64_t seed)
+static void run_faults(struct world *world)
 {
-    *world =
-        (struct world){.seed = seed, .random = seed * 0x9e3779b97f4a7c15, .now_us = 1000000, .faults = true};
-    world->short_window = pick(world, 2) == 0;
+    world->faults = true;
+    world->stretch = 1 + pick(world, 40);
     world->fault_rate = 1 << pick(world, 4);
     world->hot_share = (int)pick(world, 70);
     /* Small limits, so that every one of them is met. */
@@ -123,12 +123,25 @@ static int64_t run(struct world *world, uint64_t seed)
             retry_parked(world);
     }
     world->faults = false;
+}
+
+static int64_t run(struct world *world, uint64_t seed)
+{
+    *world = (struct world){
+        .seed = seed, .random = seed * 0x9e3779b97f4a7c15, .now_us = 1000000, .ref_count = AGGREGATES};
+    world->short_window = pick(world, 2) == 0;
+    if (seed % FAIRNESS_EVERY == 0)
+        run_crowd(world);
+    else if (seed % FAIRNESS_EVERY == 1)
+        run_old_lane(world);
+    else
+        run_faults(world);
     do
         drain(world);
     while (retry_parked(world));
 
     int64_t events = 0;
-    for (int ref = 0; ref < AGGREGATES; ref++) {
+    for (int ref = 0; ref < world->ref_count; ref++) {
         expect(world, world->aggregates[ref].stored_seq == world->aggregates[ref].committed_seq,
                "every committed event is in the stream");
         events += world->aggregates[ref].committed_seq;

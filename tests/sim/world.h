@@ -7,17 +7,22 @@
 
 enum {
     LANES = 4,
-    STREAMS = 2, /* ids 1 and 2 */
-    AGGREGATES = 24,
+    STREAMS = 2,     /* ids 1 and 2 */
+    AGGREGATES = 24, /* that the writers use */
+    CROWD = 2000,    /* more of them, in some runs */
+    REFS_MAX = AGGREGATES + CROWD,
     PUBLISHERS = 3,
     WRITERS = 4,
-    EVENTS_MAX = 400,
+    WRITTEN_MAX = 400, /* by the writers */
+    EVENTS_MAX = WRITTEN_MAX + CROWD,
+    SEATS_MAX = 256,
     FLIGHTS_MAX = 4096,
     TICK_US = 1000,
     LEASE_US = 200000,
     BEAT_US = 50000,
     /* With a short duplicate window a publish takes at most this long; acknowledgements take any time. */
     WIRE_US = 4000,
+    READ_US = 20, /* to read one message back */
 };
 
 enum event_state {
@@ -34,12 +39,14 @@ struct event {
     int64_t seq;
     size_t size;
     bool poison;
+    int64_t committed_us;
     int64_t stream_seq, stored_us; /* 0 until the broker has it */
 };
 
 struct aside {
     bool present;
-    int stream;
+    int stream, cause;
+    int64_t seq;
     int64_t retry_us; /* RELAY_NEVER while parked */
 };
 
@@ -71,12 +78,14 @@ struct publisher {
     bool job_ran, job_succeeded;
     int rows[EVENTS_MAX], row_count;
     int marks[EVENTS_MAX], mark_count;
-    int64_t reach[LANES], before[WRITERS], after[WRITERS], seats[3 * AGGREGATES];
+    int64_t reach[LANES], before[WRITERS], after[WRITERS];
+    int64_t seats[SEATS_MAX], seat_causes[SEATS_MAX], causes[REFS_MAX];
+    int64_t checkpoints[LANES][STREAMS + 1];
     struct relay_summary summary;
 
     struct {
         struct relay_check check;
-        int64_t due_us, last_seq;
+        int64_t due_us, last_seq, next_us; /* next_us: of a routine one */
         bool running, ran;
     } checks[STREAMS + 1];
 };
@@ -87,6 +96,13 @@ struct world {
     bool faults, short_window;
     int fault_rate, hot_share;
     struct relay_limits limits;
+    int ref_count;
+    int64_t stretch; /* how many messages a CHECK_LANES reads */
+    struct {
+        bool failing, silent; /* unless silent, it is turned away */
+        int stream, first_group, groups;
+    } crowd;
+    int swallowed_ref; /* plus one: its next publish is lost */
 
     struct event events[EVENTS_MAX];
     int event_count;
@@ -98,7 +114,7 @@ struct world {
         int locked_by; /* a writer plus one */
         int64_t last_seq, committed_seq, stored_seq;
         struct aside aside;
-    } aggregates[AGGREGATES];
+    } aggregates[REFS_MAX];
     struct {
         int holder; /* a publisher plus one */
         int64_t token;
@@ -108,6 +124,7 @@ struct world {
 
     struct {
         int64_t last_seq, down_us;
+        int64_t frozen_us; /* until then, what is sent to it is lost and checks wait */
     } streams[STREAMS + 1];
     struct flight flights[FLIGHTS_MAX];
     int flight_count;
@@ -120,30 +137,51 @@ int64_t pick(struct world *world, int64_t below);
 /* True about once in `odds` times while faults are on, more often under some seeds. */
 bool fault(struct world *world, int odds);
 void expect(const struct world *world, bool condition, const char *promise);
+void tick(struct world *world);
 
 static inline int lane_of(int ref)
 {
     return ref % LANES;
 }
 
-static inline int stream_of(int ref)
+static inline bool in_crowd(int ref)
 {
-    return 1 + (ref % 3 == 2);
+    return ref >= AGGREGATES;
 }
+
+static inline int stream_of(const struct world *world, int ref)
+{
+    return in_crowd(ref) ? world->crowd.stream : 1 + (ref % 3 == 2);
+}
+
+static inline int group_of_ref(const struct world *world, int ref)
+{
+    return in_crowd(ref) ? world->crowd.first_group + ref / LANES % world->crowd.groups : ref % 5 == 0;
+}
+
+/* fairness.c: runs with one trouble and no random faults, in which healthy events have a deadline. */
+void run_crowd(struct world *world);
+void run_old_lane(struct world *world);
 
 /* database.c */
 void database_write(struct world *world);
+/* Emits an event in a transaction of its own, while no writer is at work. */
+struct event *database_commit(struct world *world, int ref);
 void database_run_job(struct world *world, int index);
 /* Returns the publisher's share of the lanes. */
 int database_beat(struct world *world, int index, const bool releases[LANES]);
 bool database_has_due(const struct world *world, int index);
-void database_read_back(struct world *world, int index, int stream, int64_t read_from, bool full);
+/* Returns how many messages it read. */
+int64_t database_read_back(struct world *world, int index, struct relay_check *check);
 
 /* broker.c */
 void broker_publish(struct world *world, int index, const struct relay_item *item);
+void broker_store(struct world *world, struct event *event);
 void broker_step(struct world *world);
 
 /* publisher.c */
 void publisher_start(struct world *world, int index);
+void publisher_restart_session(struct publisher *publisher);
+void publisher_reconnect(struct world *world, int index);
 void publisher_tick(struct world *world, int index);
 void publisher_take_reply(struct world *world, const struct flight *reply);
