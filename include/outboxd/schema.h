@@ -26,13 +26,18 @@ struct schema_plan {
 /* Writes the SQL that takes a database from one version (0 for none) to ours, as one transaction. */
 void schema_print(const struct schema_plan *plan, int from, struct buffer *sql);
 
-/* Installs or upgrades, puts back seed rows, and applies the plan, all or nothing. It runs no DDL on
- * a schema that is current or newer. *from is the version that it found. */
+/* Installs or upgrades, puts back definitions and seed rows, and applies the plan, all or nothing. It
+ * runs no DDL on a schema that is intact or newer. The server's warnings, which are logged, say what it
+ * mended. *from is the version that it found. */
 bool schema_migrate(struct db *db, const struct schema_plan *plan, int *from, struct error *error);
 
 /* Fails, naming the remedy, unless this binary can serve the installed schema. */
 bool schema_check(struct db *db, struct error *error);
 bool schema_check_oldest(int64_t oldest_binary, struct error *error);
+
+/* Holds the installed functions, views and triggers against this binary's: {"same_build", "objects":
+ * [{"name", "state"}]}, with the states of sql/migrate/definitions.sql. A JSON null for a newer schema. */
+cJSON *schema_survey(struct db *db, struct error *error);
 
 /* Connects and checks. */
 struct db *schema_connect(const struct db_config *config, struct error *error);

@@ -5,6 +5,8 @@
 #include "outboxd/schema.h"
 
 #define GRANT_REMEDY "As the outbox's owner, run `outboxd migrate --grant ROLE=publisher`, or =operator."
+#define MEND_REMEDY "As the outbox's owner, run `outboxd migrate`, which puts the definitions back."
+#define DEFINITIONS_NAMED 10
 #define STANDBY_REMEDY "End the long query on that standby, or turn its hot_standby_feedback off."
 
 static void fail_query(struct checkup *checkup, enum check check, const struct error *error)
@@ -145,6 +147,55 @@ static void check_snapshots(struct checkup *checkup, struct db *db)
     cJSON_Delete(holders);
 }
 
+static void report_definition(struct checkup *checkup, const char *name, const char *state)
+{
+    if (strcmp(state, "foreign") == 0)
+        checkup_warn(checkup, CHECK_SCHEMA, "Drop it, or move it to a schema of yours.",
+                     "%s is not outboxd's, and could take a call or an insert that is meant for the outbox",
+                     name);
+    else if (strcmp(state, "retired") == 0)
+        checkup_warn(checkup, CHECK_SCHEMA,
+                     "Change the objects of yours that use it, then run `outboxd migrate`.",
+                     "%s is left from an earlier release", name);
+    else
+        checkup_fail(checkup, CHECK_SCHEMA, MEND_REMEDY, "%s was %s", name,
+                     strcmp(state, "missing") == 0 ? "dropped" : "altered");
+}
+
+static void check_definitions(struct checkup *checkup, struct db *db)
+{
+    struct error error = {0};
+    cJSON *survey = schema_survey(db, &error);
+    int damaged = 0;
+    int others = 0;
+    if (survey == NULL) {
+        fail_query(checkup, CHECK_SCHEMA, &error);
+    } else if (cJSON_IsNull(survey)) {
+        checkup_pass(checkup, CHECK_SCHEMA,
+                     "this binary (schema version %d) can serve it; only a newer one can check its functions",
+                     schema_version());
+    } else if (!json_bool(survey, "same_build")) {
+        checkup_fail(
+            checkup, CHECK_SCHEMA, MEND_REMEDY,
+            "its functions come from another build, or outbox.manifest, which lists them, is damaged");
+    } else {
+        const cJSON *object;
+        cJSON_ArrayForEach (object, json_member(survey, "objects")) {
+            const char *state = status_text(object, "state");
+            int *count = strcmp(state, "foreign") == 0 || strcmp(state, "retired") == 0 ? &others : &damaged;
+            if (strcmp(state, "intact") != 0 && ++*count <= DEFINITIONS_NAMED)
+                report_definition(checkup, status_text(object, "name"), state);
+        }
+    }
+    if (damaged > DEFINITIONS_NAMED)
+        checkup_fail(checkup, CHECK_SCHEMA, MEND_REMEDY, "%d more were dropped or altered",
+                     damaged - DEFINITIONS_NAMED);
+    if (checkup_is_silent(checkup, CHECK_SCHEMA))
+        checkup_pass(checkup, CHECK_SCHEMA, "version %d, with the functions and views of this binary",
+                     schema_version());
+    cJSON_Delete(survey);
+}
+
 static void check_installation(struct checkup *checkup, struct db *db, const cJSON *server)
 {
     struct error error = {0};
@@ -159,7 +210,7 @@ static void check_installation(struct checkup *checkup, struct db *db, const cJS
             fail_query(checkup, CHECK_SCHEMA, &error);
         return;
     }
-    checkup_pass(checkup, CHECK_SCHEMA, "this binary (schema version %d) can serve it", schema_version());
+    check_definitions(checkup, db);
     if (!check_own_levels(checkup, server))
         return;
     check_grants(checkup, db);

@@ -1,6 +1,7 @@
 #include "outboxd/schema.h"
 
 #include "outboxd/asset.h"
+#include "outboxd/json.h"
 #include "outboxd/text.h"
 #include "script.h"
 
@@ -13,6 +14,13 @@ struct installed {
     int version; /* 0 for none */
     int64_t oldest_binary;
     bool same_history;
+    bool ledger_dropped; /* outbox.installed is gone, and the manifest gave the version */
+};
+
+/* The answers of sql/migrate/is_installed.sql, besides 0. */
+enum {
+    HAS_LEDGER = 1,
+    HAS_OUR_MANIFEST = 2
 };
 
 static bool read_installed(struct db *db, struct installed *installed, struct error *error)
@@ -22,11 +30,17 @@ static bool read_installed(struct db *db, struct installed *installed, struct er
     if (db_server_version(db) < 140000)
         return error_set(error, ERROR_FAILED, "PostgreSQL 14 or later is needed, and this is %d",
                          db_server_version(db) / 10000);
-    if (!db_query_int(db, asset_text("sql/migrate/is_installed.sql"), NULL, &present, error))
-        return false;
-    if (present == 0)
-        return true;
     struct params params = {0};
+    struct buffer build = {0};
+    script_add_build(&build);
+    params_text(&params, buffer_text(&build));
+    bool asked = db_query_int(db, asset_text("sql/migrate/is_installed.sql"), &params, &present, error);
+    buffer_free(&build);
+    installed->ledger_dropped = present == HAS_OUR_MANIFEST;
+    installed->version = installed->ledger_dropped ? schema_version() : 0;
+    if (!asked || present != HAS_LEDGER)
+        return asked;
+    params = (struct params){0};
     params_int(&params, schema_version());
     struct rows *rows = db_query(
         db, "SELECT version, oldest_binary, array_to_string(checksums[1:$1], ',') FROM outbox.installed()",
@@ -62,6 +76,9 @@ bool schema_check(struct db *db, struct error *error)
         return error_set(error, ERROR_FAILED,
                          "the outbox schema is missing in database %s. Install it with `outboxd migrate`",
                          db_describe(db));
+    if (installed.ledger_dropped)
+        return error_set(error, ERROR_FAILED,
+                         "the function outbox.installed was dropped. Run `outboxd migrate`");
     if (installed.version < schema_version())
         return error_set(
             error, ERROR_FAILED,
@@ -81,6 +98,64 @@ static bool check_lanes(struct db *db, int wanted, struct error *error)
                      lanes);
 }
 
+/* In a transaction whose settings keep names qualified and unquoted. */
+static cJSON *survey(struct db *db, struct error *error)
+{
+    cJSON *answer = db_query_json(db, asset_text("sql/migrate/definitions.sql"), NULL, error);
+    if (answer == NULL)
+        return NULL;
+    struct buffer build = {0};
+    script_add_build(&build);
+    const char *theirs = json_text(answer, "build");
+    cJSON_AddBoolToObject(answer, "same_build", theirs != NULL && strcmp(theirs, buffer_text(&build)) == 0);
+    buffer_free(&build);
+    return answer;
+}
+
+cJSON *schema_survey(struct db *db, struct error *error)
+{
+    struct installed installed;
+    if (!read_installed(db, &installed, error))
+        return NULL;
+    if (installed.version > schema_version())
+        return cJSON_CreateNull();
+    cJSON *answer = db_script(db,
+                              "BEGIN READ ONLY; SET LOCAL search_path = pg_catalog, pg_temp;"
+                              "SET LOCAL quote_all_identifiers = off; SET LOCAL jit = off;"
+                              "SET LOCAL standard_conforming_strings = on",
+                              error)
+                        ? survey(db, error)
+                        : NULL;
+    struct error ignored;
+    db_script(db, "ROLLBACK", &ignored);
+    return answer;
+}
+
+/* Adds as little as puts the definitions of a current schema right: nothing, if they are. */
+static bool add_mending(struct db *db, const struct schema_plan *plan, struct buffer *sql,
+                        struct error *error)
+{
+    cJSON *answer = survey(db, error);
+    if (answer == NULL)
+        return false;
+    bool everything = !json_bool(answer, "same_build");
+    bool functions = false;
+    const cJSON *object;
+    cJSON_ArrayForEach (object, json_member(answer, "objects")) {
+        const char *state = json_text(object, "state");
+        if (strcmp(state, "intact") == 0 || strcmp(state, "foreign") == 0)
+            continue;
+        functions = true;
+        everything = everything || !text_starts_with(json_text(object, "name"), "function ");
+    }
+    cJSON_Delete(answer);
+    if (everything)
+        script_add_upgrade(sql, plan, schema_version());
+    else if (functions)
+        script_add_functions(sql);
+    return true;
+}
+
 static bool migrate_in_transaction(struct db *db, const struct schema_plan *plan, struct buffer *sql,
                                    int *from, struct error *error)
 {
@@ -94,12 +169,17 @@ static bool migrate_in_transaction(struct db *db, const struct schema_plan *plan
             error, ERROR_FAILED,
             "the checksums of the installed migrations differ from this binary's, so the schema comes "
             "from another build. Use the outboxd release that installed it, or a later one");
-    if (installed.version > 0 && plan->lanes > 0 && !check_lanes(db, plan->lanes, error))
-        return false;
     *from = installed.version;
     buffer_clear(sql);
     if (installed.version < schema_version())
         script_add_upgrade(sql, plan, installed.version);
+    else if (installed.version == schema_version() && !add_mending(db, plan, sql, error))
+        return false;
+    if (sql->length > 0 && !db_script(db, buffer_text(sql), error))
+        return false;
+    if (plan->lanes > 0 && !check_lanes(db, plan->lanes, error))
+        return false;
+    buffer_clear(sql);
     script_add_closing(sql, plan);
     return db_script(db, buffer_text(sql), error);
 }

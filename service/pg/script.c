@@ -21,7 +21,7 @@ static bool is_in(const struct asset *asset, const char *folder)
 
 static bool is_definition(const struct asset *asset)
 {
-    return is_in(asset, "sql/functions/") || is_in(asset, "sql/views/");
+    return is_in(asset, "sql/functions/") || is_in(asset, "sql/triggers/") || is_in(asset, "sql/views/");
 }
 
 /* The schema version that a file of sql/migrations belongs to, which its name begins with. Else 0. */
@@ -47,18 +47,34 @@ int schema_version(void)
     return highest;
 }
 
+/* Adds the SHA-256 of `text`, and frees it. */
+static void add_digest(struct buffer *sql, struct buffer *text)
+{
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    SHA256((const unsigned char *)buffer_text(text), text->length, digest);
+    buffer_free(text);
+    for (size_t i = 0; i < sizeof digest; i++)
+        buffer_printf(sql, "%02x", digest[i]);
+}
+
 void script_add_checksums(struct buffer *sql, int count)
 {
     for (int version = 1; version <= MIN_OF(count, schema_version()); version++) {
         struct buffer migration = {0};
-        unsigned char digest[SHA256_DIGEST_LENGTH];
         add_migration(&migration, version);
-        SHA256((const unsigned char *)buffer_text(&migration), migration.length, digest);
-        buffer_free(&migration);
         buffer_add_text(sql, version > 1 ? "," : "");
-        for (size_t i = 0; i < sizeof digest; i++)
-            buffer_printf(sql, "%02x", digest[i]);
+        add_digest(sql, &migration);
     }
+}
+
+void script_add_build(struct buffer *sql)
+{
+    struct buffer all = {0};
+    for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
+        if (is_definition(asset) || version_of(asset) > 0)
+            buffer_add_text(&all, asset->text);
+    }
+    add_digest(sql, &all);
 }
 
 /* There may be no connection for libpq's quoting. E'' means the same under every setting. */
@@ -122,6 +138,36 @@ void script_add_opening(struct buffer *sql)
 {
     buffer_add_text(sql, "BEGIN ISOLATION LEVEL READ COMMITTED;\n");
     buffer_add_text(sql, asset_text("sql/migrate/begin.sql"));
+    buffer_add_text(sql, "SET LOCAL outbox.build = '");
+    script_add_build(sql);
+    buffer_add_text(sql, "';\n");
+}
+
+static void add_survey(struct buffer *sql, const char *setting)
+{
+    buffer_printf(sql, "DO $$ BEGIN PERFORM set_config('outbox.%s', (\n%s)::text, true); END $$;\n", setting,
+                  asset_text("sql/migrate/definitions.sql"));
+}
+
+static void add_definitions(struct buffer *sql, bool whole)
+{
+    buffer_printf(sql, "\nSET LOCAL outbox.whole = %s;\n", whole ? "true" : "false");
+    add_survey(sql, "before");
+    buffer_add_text(sql, asset_text("sql/migrate/before_definitions.sql"));
+    for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
+        if (whole ? is_definition(asset) : is_in(asset, "sql/functions/"))
+            buffer_printf(sql, "\n%s", asset->text);
+    }
+    add_access_list(sql);
+    add_ledger(sql);
+    add_survey(sql, "after");
+    buffer_add_text(sql, asset_text("sql/migrate/after_definitions.sql"));
+    buffer_add_text(sql, "DO $$ BEGIN PERFORM outbox.restore_access(); END $$;\n");
+}
+
+void script_add_functions(struct buffer *sql)
+{
+    add_definitions(sql, false);
 }
 
 void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int from)
@@ -132,16 +178,14 @@ void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int 
             sql,
             "CREATE FUNCTION outbox.lane_count() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT %d';\n",
             plan->lanes > 0 ? plan->lanes : SCHEMA_LANES_DEFAULT);
+    } else {
+        buffer_add_text(sql, asset_text("sql/migrate/lock.sql"));
     }
+    buffer_add_text(sql, asset_text("sql/migrate/before_migrations.sql"));
     for (int version = from + 1; version <= schema_version(); version++)
         add_migration(sql, version);
-    for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
-        if (is_definition(asset))
-            buffer_printf(sql, "\n%s", asset->text);
-    }
-    add_access_list(sql);
-    add_ledger(sql);
-    buffer_add_text(sql, "DO $$ BEGIN PERFORM outbox.restore_access(); END $$;\n");
+    buffer_printf(sql, "\n%s", asset_text("sql/migrate/after_migrations.sql"));
+    add_definitions(sql, true);
 }
 
 void script_add_closing(struct buffer *sql, const struct schema_plan *plan)
@@ -157,11 +201,11 @@ void schema_print(const struct schema_plan *plan, int from, struct buffer *sql)
     buffer_printf(sql, "-- outboxd %s: takes the outbox schema from version %d to %d.\n", OUTBOXD_VERSION,
                   from, schema_version());
     script_add_opening(sql);
+    buffer_printf(sql, "SET LOCAL outbox.target_version = %d;\n", schema_version());
     buffer_printf(sql, "SET LOCAL outbox.expected_version = %d;\nSET LOCAL outbox.expected_checksums = '",
                   from);
     script_add_checksums(sql, from);
     buffer_printf(sql, "';\n%s", asset_text("sql/migrate/expect_version.sql"));
-    if (from < schema_version())
-        script_add_upgrade(sql, plan, from);
+    script_add_upgrade(sql, plan, from);
     script_add_closing(sql, plan);
 }

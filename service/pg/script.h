@@ -5,9 +5,14 @@
 
 /* Begins the transaction, and waits for other migrations. */
 void script_add_opening(struct buffer *sql);
+/* The migrations after `from`, if any, and all definitions. It locks the tables. */
 void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int from);
+/* Only the functions, which takes no lock that an application could wait for. */
+void script_add_functions(struct buffer *sql);
 /* Seed rows, settings, grants and COMMIT. */
 void script_add_closing(struct buffer *sql, const struct schema_plan *plan);
 
 /* The SHA-256 of each of the first `count` migrations, with commas between them. */
 void script_add_checksums(struct buffer *sql, int count);
+/* The SHA-256 of all migrations and definitions. The manifest holds that of the build that wrote it. */
+void script_add_build(struct buffer *sql);

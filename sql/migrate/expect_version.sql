@@ -5,6 +5,11 @@ DECLARE
 BEGIN
     IF to_regproc('outbox.installed') IS NOT NULL THEN
         SELECT i.version, array_to_string(i.checksums, ',') INTO version, checksums FROM outbox.installed() i;
+    ELSIF EXISTS (SELECT FROM pg_proc p WHERE p.oid = to_regprocedure('outbox.manifest()')
+                  AND strpos(p.prosrc, current_setting('outbox.build')) > 0) THEN
+        -- This build installed the schema, and `installed` was dropped.
+        version := current_setting('outbox.target_version');
+        checksums := current_setting('outbox.expected_checksums');
     END IF;
     IF version <> current_setting('outbox.expected_version')::integer THEN
         RAISE EXCEPTION 'outbox: this script starts from schema version %, but the database is at %',

@@ -1,0 +1,8 @@
+-- Remembers which tables and types exist, for after_migrations.
+DO $$
+BEGIN
+    PERFORM set_config('outbox.earlier', ARRAY(
+        SELECT d.objid FROM pg_depend d
+        WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = 'outbox'::regnamespace)::text, true);
+END
+$$;
