@@ -84,13 +84,20 @@ static bool dispatch(int argc, char **argv, struct error *error)
     if (strcmp(argv[1], "help") == 0 || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
         return show_help(argv[2], error);
     const struct command *command = find_command(argv[1], error);
-    return command != NULL && run_command(command, argc - 1, argv + 1, error);
+    if (command == NULL)
+        return false;
+    char **words = command_hide_secrets(command, argc - 1, argv + 1);
+    bool succeeded = run_command(command, argc - 1, words, error);
+    if (!task_any_left())
+        command_free_words(words);
+    return succeeded;
 }
 
 int main(int argc, char **argv)
 {
     struct error error = {0};
     signal(SIGPIPE, SIG_IGN);
+    db_cancel_on_signals();
     /* At exit nats.c frees a list of OpenSSL's. If libpq used TLS first, OpenSSL would free it again. */
     OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     bool succeeded = dispatch(argc, argv, &error);

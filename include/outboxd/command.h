@@ -68,6 +68,9 @@ const struct db_config *arguments_database(const struct arguments *arguments);
 const struct broker_config *arguments_nats(const struct arguments *arguments);
 
 /* For main.c. `commands` ends with NULL. argv[0] is the command's name. */
+/* Overwrites the secrets in argv, and returns a copy of what it was, for command_free_words. */
+char **command_hide_secrets(const struct command *command, int argc, char **argv);
+void command_free_words(char **words);
 struct arguments *arguments_parse(const struct command *command, int argc, char **argv, struct error *error);
 bool arguments_prepare(struct arguments *arguments, struct error *error);
 void arguments_free(struct arguments *arguments);

@@ -1,6 +1,8 @@
 /* A connection to PostgreSQL. It keeps no state in the session, so that it works through a pooler
  * in transaction mode, and every wait has a deadline. One thread uses it at a time.
  *
+ * A statement that is given up is cancelled, and its backend ended by the next connection if need be.
+ *
  * Commands use the calls that block. The publisher's loop uses link.h, which is built on db_send. */
 #pragma once
 
@@ -22,8 +24,15 @@ bool db_check_config(const struct db_config *config, struct error *error);
 /* Connects to the first writable host. Blocks for at most connect_timeout (3 s by default) per host,
  * plus name lookup. */
 struct db *db_connect(const struct db_config *config, struct error *error);
-/* Takes NULL too. */
+/* Takes NULL too. With a statement under way, it blocks for up to a second to cancel it. */
 void db_close(struct db *db);
+/* For a connection whose statements handle rows: from now on, errors and notices leave out whatever text
+ * could quote a value. */
+void db_hide_values(struct db *db);
+/* Has SIGINT, SIGTERM and SIGHUP cancel the blocking statements under way before they end the process. */
+void db_cancel_on_signals(void);
+/* For a process that is ending: after this long, blocking statements fail. Safe in a signal handler. */
+void db_stop_waiting(int64_t grace_ms);
 /* Changes the deadline of later statements, for ones that are known to be long. */
 void db_set_timeout(struct db *db, int64_t timeout_ms);
 /* After ERROR_UNAVAILABLE the connection is of no further use. */

@@ -36,7 +36,7 @@ cJSON *link_ask_json(struct link *link, const char *sql, struct params *params, 
 /* Gives up this connection, and connects again after a pause that grows until link_mark_healthy. */
 void link_reset(struct link *link, const struct error *reason);
 void link_mark_healthy(struct link *link);
-/* Disconnects for good: every call fails from now on. */
+/* Disconnects for good: every call fails from now on. A task cancels the statement under way. */
 void link_stop(struct link *link);
 /* After link_stop, when no task is running. */
 void link_free(struct link *link);

@@ -1,38 +1,47 @@
 #include "outboxd/db.h"
 
 #include "outboxd/clock.h"
-#include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/text.h"
 #include "wire.h"
 
-#include <errno.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+enum {
+    /* How soon a wait notices an interrupt that another thread took. */
+    POLL_MS = 100,
+};
+
 struct db {
     PGconn *connection;
+    PGcancel *cancel; /* made early, since a lost connection gives none; NULL once used */
+    struct backend backend;
     int64_t timeout_ms;
     char description[400];
-    bool broken, listening;
+    bool broken, remembered, listening, hides_values;
     /* The server's default is not READ COMMITTED, so each statement asks for it. */
     bool wraps;
 
     /* The statement under way. */
+    bool busy;
+    bool unconfirmed; /* it has committed without its synchronous standby */
+    struct buffer text;
     int syncs_left; /* in a wrapped one */
     int results_before_ours;
     PGresult *result;
     struct error failure;
 };
 
-static void log_notice(void *argument, const PGresult *notice)
+static void take_notice(void *argument, const PGresult *notice)
 {
-    (void)argument;
-    const char *severity = PQresultErrorField(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
-    const char *message = PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY);
-    if (severity != NULL && message != NULL)
-        log_write(strcmp(severity, "WARNING") == 0 ? LOG_WARN : LOG_DEBUG, "PostgreSQL says: %s", message);
+    struct db *db = argument;
+    if (complaint_is_unconfirmed_commit(notice))
+        db->unconfirmed = true;
+    else
+        complaint_log_notice(notice, db->hides_values);
 }
 
 bool db_check_config(const struct db_config *config, struct error *error)
@@ -51,13 +60,20 @@ struct db *db_connect(const struct db_config *config, struct error *error)
     db->timeout_ms = config->timeout_ms;
     snprintf(db->description, sizeof db->description, "%s at %s:%s", PQdb(connection), PQhost(connection),
              PQport(connection));
-    PQsetNoticeReceiver(connection, log_notice, NULL);
+    uint64_t chance;
+    text_random(&chance, sizeof chance);
+    snprintf(db->backend.name, sizeof db->backend.name, "%016" PRIx64, chance);
+    db->backend.pid = PQbackendPID(connection);
+    db->cancel = PQgetCancel(connection);
+    PQsetNoticeReceiver(connection, take_notice, db);
+    PQsetErrorVerbosity(connection, PQERRORS_TERSE);
     PQsetnonblocking(connection, 1);
 
     int64_t wraps = 0;
     if (!db_query_int(db,
                       "SELECT (pg_catalog.current_setting('transaction_isolation') <> 'read committed')::int",
-                      NULL, &wraps, error)) {
+                      NULL, &wraps, error) ||
+        !abandon_clear(db, error)) {
         db_close(db);
         return NULL;
     }
@@ -65,13 +81,39 @@ struct db *db_connect(const struct db_config *config, struct error *error)
     return db;
 }
 
+static void cancel_statement(struct db *db)
+{
+    if (db->busy && db->cancel != NULL) {
+        db->broken = true;
+        abandon_cancel(db->cancel);
+        db->cancel = NULL;
+    }
+}
+
 void db_close(struct db *db)
 {
     if (db == NULL)
         return;
+    if (db_give_up(db))
+        cancel_statement(db);
+    PQfreeCancel(db->cancel);
     PQclear(db->result);
     PQfinish(db->connection);
+    buffer_free(&db->text);
     free(db);
+}
+
+bool db_give_up(struct db *db)
+{
+    if ((db->broken || db->busy) && !db->remembered)
+        abandon_remember(&db->backend);
+    db->remembered = true;
+    return db->busy;
+}
+
+void db_hide_values(struct db *db)
+{
+    db->hides_values = true;
 }
 
 void db_set_timeout(struct db *db, int64_t timeout_ms)
@@ -107,25 +149,12 @@ static bool fail_connection(struct db *db, struct error *error)
     return error_wrap(error, "lost the connection to PostgreSQL");
 }
 
-static void fail_statement(struct db *db, const PGresult *result)
+static void fail_unconfirmed(struct db *db, struct error *error)
 {
-    const char *sqlstate = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-    const char *hint = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT);
-    if (sqlstate == NULL || message == NULL) {
-        conninfo_fail(&db->failure, ERROR_FAILED, PQresultErrorMessage(result));
-        return;
-    }
-    enum error_kind kind = text_starts_with(sqlstate, "22") ? ERROR_USAGE
-                           : strcmp(sqlstate, "42501") == 0 ? ERROR_DENIED
-                                                            : ERROR_FAILED;
-    if (text_starts_with(message, "outbox: "))
-        message += strlen("outbox: ");
-    if (hint == NULL && kind == ERROR_DENIED && strstr(message, "database") == NULL)
-        hint = "The outbox's owner gives access with: outboxd migrate --grant ROLE=LEVEL, where LEVEL is "
-               "publisher for `run` and operator for the other commands";
-    error_set(&db->failure, kind, "%s%s%s", message, hint != NULL ? ". " : "", hint != NULL ? hint : "");
-    snprintf(db->failure.sqlstate, sizeof db->failure.sqlstate, "%s", sqlstate);
+    db->broken = true;
+    error_set(error, ERROR_UNAVAILABLE,
+              "the wait for the synchronous standby was cancelled, so a failover could still take the "
+              "statement back");
 }
 
 static bool begin_statement(struct db *db, struct error *error)
@@ -136,9 +165,20 @@ static bool begin_statement(struct db *db, struct error *error)
     return !db->broken || error_set(error, ERROR_UNAVAILABLE, "the connection to PostgreSQL was lost");
 }
 
-static bool send_bare(PGconn *connection, const char *sql)
+/* Puts the comment before a statement by which sql/queries/abandoned.sql knows it, also behind a pooler.
+ * Valid until the next call. */
+static const char *labelled(struct db *db, const char *sql)
 {
-    return PQsendQueryParams(connection, sql, 0, NULL, NULL, NULL, NULL, 0);
+    buffer_clear(&db->text);
+    buffer_printf(&db->text, "/* outboxd %s, %" PRId64 " ms */ ", db->backend.name, db->timeout_ms);
+    buffer_add_text(&db->text, sql);
+    db->busy = true;
+    return db->text.data;
+}
+
+static bool send_bare(struct db *db, const char *sql)
+{
+    return PQsendQueryParams(db->connection, labelled(db, sql), 0, NULL, NULL, NULL, NULL, 0);
 }
 
 bool db_send(struct db *db, const char *sql, const struct params *params, enum db_format format,
@@ -159,15 +199,14 @@ bool db_send(struct db *db, const char *sql, const struct params *params, enum d
 
     PGconn *connection = db->connection;
     bool wrap = db->wraps && PQtransactionStatus(connection) == PQTRANS_IDLE;
-    bool sent = !wrap || (PQenterPipelineMode(connection) &&
-                          send_bare(connection, "BEGIN ISOLATION LEVEL READ COMMITTED"));
-    sent = sent &&
-           PQsendQueryParams(connection, sql, count, NULL, values, lengths, formats, format == DB_BINARY);
+    bool sent =
+        !wrap || (PQenterPipelineMode(connection) && send_bare(db, "BEGIN ISOLATION LEVEL READ COMMITTED"));
+    sent = sent && PQsendQueryParams(connection, labelled(db, sql), count, NULL, values, lengths, formats,
+                                     format == DB_BINARY);
     if (wrap) {
         /* All is sent at once, so that a process that freezes now leaves no transaction open.
          * COMMIT has a sync of its own, so that it also ends a transaction that failed. */
-        sent = sent && PQpipelineSync(connection) && send_bare(connection, "COMMIT") &&
-               PQpipelineSync(connection);
+        sent = sent && PQpipelineSync(connection) && send_bare(db, "COMMIT") && PQpipelineSync(connection);
         db->syncs_left = 2;
         db->results_before_ours = 1;
     }
@@ -187,7 +226,7 @@ static bool take_result(struct db *db, PGresult *result)
             PQexitPipelineMode(db->connection);
     } else if (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE) {
         if (db->failure.kind == ERROR_NONE)
-            fail_statement(db, result);
+            complaint_to_error(result, db->hides_values, &db->failure);
     } else if (db->results_before_ours-- == 0) {
         db->result = result;
         return false;
@@ -207,8 +246,11 @@ enum db_progress db_pump(struct db *db, struct rows **rows, struct error *error)
         last = take_result(db, PQgetResult(db->connection));
     }
     /* The result counts only now, since the commit that follows it can still fail. */
-    if (!alive || PQstatus(db->connection) != CONNECTION_OK)
+    db->busy = !alive || PQstatus(db->connection) != CONNECTION_OK;
+    if (db->busy)
         fail_connection(db, error);
+    else if (db->unconfirmed)
+        fail_unconfirmed(db, error);
     else if (db->failure.kind != ERROR_NONE)
         *error = db->failure;
     else if (db->result == NULL)
@@ -265,30 +307,39 @@ void db_fail_late(struct db *db, int64_t waited_ms, struct error *error)
               clock_format_duration(waited_ms, limit));
 }
 
-static struct rows *await(struct db *db, struct error *error)
+/* Between interrupt_hold and this, a statement was sent or failed to be. */
+static struct rows *await(struct db *db, bool sent, struct error *error)
 {
     int64_t deadline_ms = clock_now_ms() + db->timeout_ms;
-    struct rows *rows;
-    for (enum db_progress progress; (progress = db_pump(db, &rows, error)) != DB_DONE;) {
+    struct rows *rows = NULL;
+    for (enum db_progress progress; sent && (progress = db_pump(db, &rows, error)) != DB_DONE;) {
         int64_t left_ms = deadline_ms - clock_now_ms();
         if (left_ms <= 0) {
             db_fail_late(db, db->timeout_ms, error);
-            return NULL;
+            break;
+        }
+        if (interrupt_is_due()) {
+            db->broken = true;
+            error_set(error, ERROR_UNAVAILABLE, "gave up a statement in order to stop");
+            break;
         }
         struct pollfd socket = {.fd = db_socket(db),
                                 .events = progress == DB_WANT_WRITE ? POLLIN | POLLOUT : POLLIN};
-        poll(&socket, 1, (int)MIN_OF(left_ms, 60000));
+        poll(&socket, 1, (int)MIN_OF(left_ms, POLL_MS));
     }
+    cancel_statement(db);
+    interrupt_release();
     return rows;
 }
 
 struct rows *db_query(struct db *db, const char *sql, struct params *params, enum db_format format,
                       struct error *error)
 {
+    interrupt_hold();
     bool sent = db_send(db, sql, params, format, error);
     if (params != NULL)
         params_free(params);
-    return sent ? await(db, error) : NULL;
+    return await(db, sent, error);
 }
 
 static bool discard(struct rows *rows)
@@ -329,7 +380,7 @@ bool db_script(struct db *db, const char *sql, struct error *error)
 {
     if (!begin_statement(db, error))
         return false;
-    if (!PQsendQuery(db->connection, sql))
-        return fail_connection(db, error);
-    return discard(await(db, error));
+    interrupt_hold();
+    bool sent = PQsendQuery(db->connection, labelled(db, sql)) || fail_connection(db, error);
+    return discard(await(db, sent, error));
 }

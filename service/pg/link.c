@@ -72,13 +72,26 @@ static void fail_calls(struct link *link, const struct error *error)
     }
 }
 
+static void close_work(void *db)
+{
+    db_close(db);
+}
+
+static void close_done(void *closed)
+{
+    (void)closed;
+}
+
 static void disconnect(struct link *link, const struct error *reason)
 {
     if (link->db != NULL) {
         event_free(link->readable);
         event_free(link->writable);
         event_del(link->deadline);
-        db_close(link->db);
+        if (db_give_up(link->db))
+            task_start(link->mailbox, close_work, close_done, link->db);
+        else
+            db_close(link->db);
         link->db = NULL;
     }
     fail_calls(link, reason);
@@ -181,6 +194,8 @@ static void connect_done(void *argument)
         go_down(link, &link->attempt);
     } else {
         link->db = link->arriving;
+        db_set_timeout(link->db, link->config->timeout_ms);
+        db_hide_values(link->db);
         link->readable = event_new(link->base, db_socket(link->db), EV_READ | EV_PERSIST, advance, link);
         link->writable = event_new(link->base, db_socket(link->db), EV_WRITE, advance, link);
         event_add(link->readable, NULL);
@@ -270,6 +285,7 @@ void link_stop(struct link *link)
     struct error error;
     error_set(&error, ERROR_UNAVAILABLE, "the publisher is stopping");
     link->stopped = true;
+    db_stop_waiting(0);
     event_del(link->retry);
     disconnect(link, &error);
 }

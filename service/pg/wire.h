@@ -18,5 +18,33 @@ bool conninfo_fail(struct error *error, enum error_kind kind, const char *messag
 /* Gives up the connection, whose statement got no answer in time. */
 void db_fail_late(struct db *db, int64_t waited_ms, struct error *error);
 
+/* Ends the use of a connection. True if db_close has a statement to cancel, and so could block. */
+bool db_give_up(struct db *db);
+
+/* The server's side of a connection. */
+struct backend {
+    char name[17]; /* random; the comment that labels each statement has it */
+    int pid;       /* as the connection was told, which a pooler makes up */
+};
+
+/* Sends a cancel request, waits for it for a second at most, and frees it. The connection must stay
+ * open meanwhile, or a pooler no longer knows whose statement is meant. */
+void abandon_cancel(PGcancel *cancel);
+/* Notes a connection that was given up, whose backend may live on. */
+void abandon_remember(const struct backend *backend);
+/* Ends such backends through a new connection. False if that one must not be used. */
+bool abandon_clear(struct db *db, struct error *error);
+
+/* A blocking statement stands between these two, and is given up when an interrupt is due. After a
+ * fatal signal neither returns. */
+void interrupt_hold(void);
+void interrupt_release(void);
+bool interrupt_is_due(void);
+
+void complaint_to_error(const PGresult *result, bool hide_values, struct error *error);
+void complaint_log_notice(const PGresult *notice, bool hide_values);
+/* Whether a commit's wait for its synchronous standby was cancelled, after which it reports success. */
+bool complaint_is_unconfirmed_commit(const PGresult *notice);
+
 /* Frees a result and returns its one json value: a JSON null for NULL, and NULL for no result. */
 cJSON *db_take_json(struct rows *rows);

@@ -128,6 +128,7 @@ static bool run_job(void *argument, struct error *error)
     struct job *job = argument;
     struct backfill *backfill = job->backfill;
     bool owed = false;
+    db_hide_values(job->db);
     bool fine = make_way(job, 0, error);
     while (fine && !backfill->ended) {
         if (take_turn(job, &owed, error))

@@ -25,6 +25,8 @@ enum {
     FILL_MS = 500,
     CHECK_MS = 2000,
     PROGRESS_MS = 10000,
+    /* How long the last batch may take after a signal. */
+    STOP_MS = 3000,
 };
 
 static atomic_bool stopping;
@@ -250,6 +252,7 @@ static void stop(int number)
 {
     (void)number;
     stopping = true;
+    db_stop_waiting(STOP_MS);
 }
 
 static bool run_sessions(struct mirror *mirror, struct error *error)
@@ -282,7 +285,7 @@ static bool run_sessions(struct mirror *mirror, struct error *error)
 
 bool mirror_run(const struct mirror_options *options, cJSON *report, struct error *error)
 {
-    /* A drain that is cut short must not look finished, so there the signals keep their default. */
+    /* A drain that is cut short must not look finished, so there a signal stays fatal. */
     if (!options->drain) {
         const struct sigaction action = {.sa_handler = stop, .sa_flags = SA_RESTART};
         sigaction(SIGTERM, &action, NULL);

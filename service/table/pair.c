@@ -220,6 +220,8 @@ bool pair_open(struct pair *pair, const struct copy_options *options, bool creat
         return error_set(error, ERROR_USAGE,
                          "%s is the tracked table itself: give another --target-url, or a --target-table",
                          pair->title.data);
+    db_hide_values(pair->source.db);
+    db_hide_values(pair->target.db);
     return match_keys(pair, error);
 }
 

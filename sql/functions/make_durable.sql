@@ -9,5 +9,9 @@ BEGIN
     IF current_setting('synchronous_commit') IN ('off', 'local') THEN
         ignored := set_config('synchronous_commit', 'on', true);
     END IF;
+    -- If the wait for a synchronous standby is cancelled, only a warning says so.
+    IF current_setting('client_min_messages') = 'error' THEN
+        ignored := set_config('client_min_messages', 'warning', true);
+    END IF;
 END
 $$;
