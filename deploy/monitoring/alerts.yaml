@@ -146,6 +146,33 @@ groups:
           summary: Changes of a tracked table of {{ $labels.job }} may not become events
           description: "`outboxd doctor` names the table and the remedy."
 
+      - alert: OutboxdConsumerBehind
+        expr: |
+          max by (namespace, job, stream, consumer) (outboxd_consumer_lag_seconds) > 86400
+            or max by (namespace, job, stream, consumer) (outboxd_consumer_lag_seconds)
+            > on (namespace, job) group_left () 0.5 * max by (namespace, job) (outboxd_retention_max_seconds)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumer {{ $labels.consumer }} of stream {{ $labels.stream }} is {{ $value | humanizeDuration }} behind
+          description: Start it, or delete it. Its events are kept until retention_max.
+
+      - alert: OutboxdConsumerMissedEvents
+        expr: max by (namespace, job, stream, consumer) (outboxd_consumer_missed) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Events left stream {{ $labels.stream }} before consumer {{ $labels.consumer }} read them
+          description: "`outboxd status` gives the replay command that mends it."
+
+      - alert: OutboxdConsumersUnknown
+        expr: max by (namespace, job) (outboxd_consumers_unknown) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Consumers of {{ $labels.job }} cannot be watched
+          description: "All events are kept until retention_max. `outboxd status` says why."
+
       - alert: OutboxdRetentionNearCap
         expr: |
           max by (namespace, job, kind, name) (outboxd_retention_holder_age_seconds)

@@ -302,6 +302,59 @@ tests:
               summary: "Changes of a tracked table of shop may not become events"
               description: "`outboxd doctor` names the table and the remedy."
 
+  - name: "OutboxdConsumerBehind: after a day, or at half of a short cap"
+    interval: 1m
+    input_series:
+      - series: outboxd_consumer_lag_seconds{job="shop", instance="a", stream="OUTBOX", consumer="billing"}
+        values: 7200x10 172800x10
+      - series: outboxd_consumer_lag_seconds{job="lab", instance="a", stream="OUTBOX", consumer="search"}
+        values: 60x10 7200x10
+      - series: outboxd_retention_max_seconds{job="lab", instance="a"}
+        values: 10800x21
+    alert_rule_test:
+      - {alertname: OutboxdConsumerBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: OutboxdConsumerBehind
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, stream: OUTBOX, consumer: billing}
+            exp_annotations:
+              summary: "Consumer billing of stream OUTBOX is 2d 0h 0m 0s behind"
+              description: "Start it, or delete it. Its events are kept until retention_max."
+          - exp_labels: {severity: warning, job: lab, stream: OUTBOX, consumer: search}
+            exp_annotations:
+              summary: "Consumer search of stream OUTBOX is 2h 0m 0s behind"
+              description: "Start it, or delete it. Its events are kept until retention_max."
+
+  - name: "OutboxdConsumerMissedEvents: until it is mended"
+    interval: 1m
+    input_series:
+      - series: outboxd_consumer_missed{job="shop", instance="a", stream="OUTBOX", consumer="billing"}
+        values: 0 1x5 0x5
+    alert_rule_test:
+      - {alertname: OutboxdConsumerMissedEvents, eval_time: 10m, exp_alerts: []}
+      - alertname: OutboxdConsumerMissedEvents
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop, stream: OUTBOX, consumer: billing}
+            exp_annotations:
+              summary: "Events left stream OUTBOX before consumer billing read them"
+              description: "`outboxd status` gives the replay command that mends it."
+
+  - name: "OutboxdConsumersUnknown: not for a short outage"
+    interval: 1m
+    input_series:
+      - series: outboxd_consumers_unknown{job="shop", instance="a"}
+        values: 1x5 0 1x20
+    alert_rule_test:
+      - {alertname: OutboxdConsumersUnknown, eval_time: 18m, exp_alerts: []}
+      - alertname: OutboxdConsumersUnknown
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop}
+            exp_annotations:
+              summary: "Consumers of shop cannot be watched"
+              description: "All events are kept until retention_max. `outboxd status` says why."
+
   - name: "OutboxdRetentionNearCap: at four fifths of the cap"
     interval: 1m
     input_series:

@@ -25,8 +25,8 @@ struct retention_totals {
     int unread; /* consumers whose position could not be read; each has been logged */
 };
 
-/* Prunes all that may go now, or with `dry_run` only counts it. It connects to NATS only if
- * hold_consumers is set. `totals` must be zeroed, and is right after a failure too. */
+/* Prunes all that may go now, or with `dry_run` only counts it. It connects to NATS unless
+ * hold_consumers is none. `totals` must be zeroed, and is right after a failure too. */
 bool retention_apply(struct db *db, const struct broker_config *nats, bool dry_run,
                      struct retention_totals *totals, struct error *error);
 

@@ -147,6 +147,39 @@ static void print_retention(const cJSON *retention, struct buffer *out)
              json_bool(retention, "capped") ? ", but retention_max overrides it" : "");
 }
 
+static void print_consumer(const cJSON *consumer, const char *label, struct buffer *out)
+{
+    char count[COUNT_SIZE], age[CLOCK_DURATION_SIZE];
+    const char *name = status_text(consumer, "name");
+    const char *stream = status_text(consumer, "stream");
+    if (json_text(consumer, "problem") != NULL)
+        line(out, label, "%s on %s: unknown, so all is held; %s", name, stream,
+             json_text(consumer, "problem"));
+    else if (json_int(consumer, "lag_messages") > 0)
+        line(out, label, "%s on %s: %s message%s and %s behind", name, stream,
+             count_of(consumer, "lag_messages", count), plural(consumer, "lag_messages"),
+             status_duration(consumer, "lag_seconds", age));
+    else
+        line(out, label, "%s on %s: %s", name, stream,
+             json_bool(consumer, "missed") ? "nothing left in the stream" : "up to date");
+    if (json_bool(consumer, "missed"))
+        line(out, "", "  it has MISSED events%s; run `%s`",
+             json_bool(consumer, "lost") ? ", and retention_max has pruned some of them" : "",
+             status_text(consumer, "command"));
+}
+
+static void print_consumers(const cJSON *holds, struct buffer *out)
+{
+    const char *label = "Consumers";
+    const cJSON *each;
+    cJSON_ArrayForEach (each, holds) {
+        if (strcmp(status_text(each, "kind"), "consumer") == 0) {
+            print_consumer(each, label, out);
+            label = "";
+        }
+    }
+}
+
 static void print_checks(const cJSON *status, struct buffer *out)
 {
     char age[CLOCK_DURATION_SIZE];
@@ -202,6 +235,7 @@ void status_print(const cJSON *status, struct buffer *out)
     print_streams(json_member(status, "streams"), out);
     print_publishers(status, out);
     print_retention(json_member(status, "retention"), out);
+    print_consumers(json_member(json_member(status, "retention"), "holds"), out);
     print_checks(status, out);
     print_stuck(waiting, "aggregates", "Waiting, and retried until they go through:", out);
     print_stuck(parked, "events",

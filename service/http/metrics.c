@@ -237,6 +237,29 @@ static void write_holder(struct scrape *scrape)
     add_member(scrape, json_member(status_part(scrape), "holder"));
 }
 
+static void write_consumers(struct scrape *scrape)
+{
+    const cJSON *each;
+    cJSON_ArrayForEach (each, json_member(status_part(scrape), "holds")) {
+        const cJSON *value = json_member(each, scrape->metric->member);
+        const char *labels[] = {"stream", json_text(each, "stream"), "consumer", json_text(each, "name"),
+                                NULL};
+        if (cJSON_IsNumber(value) || cJSON_IsBool(value))
+            add_sample(scrape, "", labels, cJSON_IsNumber(value) ? value->valuedouble : cJSON_IsTrue(value));
+    }
+}
+
+static void write_unread(struct scrape *scrape)
+{
+    const cJSON *each;
+    int unread = 0;
+    cJSON_ArrayForEach (each, json_member(status_part(scrape), "holds"))
+        unread += json_text(each, "problem") != NULL;
+    if (status_part(scrape) != NULL)
+        add_plain(scrape, unread);
+}
+
+#define CONSUMERS(member_name) .write = write_consumers, .part = "retention", .member = (member_name)
 #define COUNTER(field) .write = write_counter, .offset = offsetof(struct stats, field)
 #define GAUGE(field) .write = write_gauge, .offset = offsetof(struct stats, field)
 #define STATUS(part_name, member_name) .write = write_member, .part = (part_name), .member = (member_name)
@@ -317,6 +340,14 @@ static const struct metric metrics[] = {
      STATUS("retention", "retention_max_seconds")},
     {"outboxd_retention_capped", "gauge", "Whether retention_max is overriding a hold or consumer.",
      STATUS("retention", "capped")},
+    {"outboxd_consumer_lag_messages", "gauge",
+     "Messages in the stream that the consumer has not acknowledged.", CONSUMERS("lag_messages")},
+    {"outboxd_consumer_lag_seconds", "gauge",
+     "Time since the first event that the consumer needs was sent, or 0.", CONSUMERS("lag_seconds")},
+    {"outboxd_consumer_missed", "gauge", "Whether events left the stream before the consumer read them.",
+     CONSUMERS("missed")},
+    {"outboxd_consumers_unknown", "gauge", "Consumers, or lists of them, that could not be read.",
+     .write = write_unread, .part = "retention"},
 };
 
 void metrics_print(const struct metrics_input *input, struct buffer *out)

@@ -20,7 +20,7 @@ struct job {
     int64_t last; /* the newest id when it began */
 };
 
-static bool plan(struct job *job, struct error *error)
+static bool plan_once(struct job *job, struct error *error)
 {
     if (!pruner_plan(&job->pruner, error))
         return false;
@@ -29,6 +29,15 @@ static bool plan(struct job *job, struct error *error)
     bool planned = pruner_read_floors(&job->pruner, broker, outage.text, error);
     broker_close(broker);
     job->planned_ms = clock_now_ms();
+    return planned;
+}
+
+static bool plan(struct job *job, struct error *error)
+{
+    bool planned;
+    do
+        planned = plan_once(job, error);
+    while (planned && job->pruner.tracing);
     return planned;
 }
 

@@ -56,12 +56,16 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
     }
     if (!pruner_read_floors(pruner, run->broker, "NATS is not connected", &run->error))
         return false;
+    if (pruner->tracing)
+        run->pause_ms = 0;
+    if (json_bool(pruner->plan, "forever"))
+        return true;
     enum step_result swept = sweep(pruner, pace, &run->error);
     /* While the sweep is deleting, the front would only add to the leftovers of the same aggregates. */
     enum step_result result = swept == STEP_DONE ? advance(pruner, &run->error) : swept;
     if (result == STEP_FAILED)
         return false;
-    if (result != STEP_DONE)
+    if (result != STEP_DONE && !pruner->tracing)
         run->pause_ms = result == STEP_PROGRESS ? 0 : RETRY_MS;
     if (pruner->totals->events > 0)
         log_debug("pruned %" PRId64 " events, created up to %s", pruner->totals->events,
@@ -79,8 +83,7 @@ static bool work(struct chore_run *run)
 {
     struct retention_totals totals = {0};
     struct pruner pruner = {.link = run->link, .totals = &totals};
-    bool succeeded =
-        pruner_plan(&pruner, &run->error) && (json_bool(pruner.plan, "forever") || prune(&pruner, run));
+    bool succeeded = pruner_plan(&pruner, &run->error) && prune(&pruner, run);
     pruner_free(&pruner);
     return succeeded;
 }

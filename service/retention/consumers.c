@@ -7,36 +7,58 @@
 #include "outboxd/stream.h"
 #include "outboxd/text.h"
 
-#include <stdio.h>
-
 enum {
     LISTED_MAX = 10000, /* consumers of one stream, for `*` */
 };
 
 struct survey {
     struct broker *broker;
+    const char *outage;
     const cJSON *names;
-    cJSON *found;
 };
 
-static cJSON *add_entry(struct survey *survey, const cJSON *stream, const char *name)
+/* Bytes outside ASCII are percent-encoded, since the database's encoding may lack their characters. */
+static cJSON *create_ascii(const char *text)
 {
-    char ascii[256];
-    snprintf(ascii, sizeof ascii, "%s", name);
-    text_make_ascii(ascii);
+    struct buffer ascii = {0};
+    for (; *text != '\0'; text++) {
+        if (*text >= ' ' && *text <= '~')
+            buffer_add(&ascii, text, 1);
+        else
+            text_add_percent(&ascii, (unsigned char)*text);
+    }
+    cJSON *item = cJSON_CreateString(buffer_text(&ascii));
+    buffer_free(&ascii);
+    return item;
+}
+
+/* `subjects` is one subject, a list of them, or NULL. */
+static void add_subjects(cJSON *list, const cJSON *subjects)
+{
+    const cJSON *subject;
+    if (cJSON_IsString(subjects) && *subjects->valuestring != '\0')
+        cJSON_AddItemToArray(list, create_ascii(subjects->valuestring));
+    cJSON_ArrayForEach (subject, subjects) {
+        if (cJSON_IsString(subject))
+            cJSON_AddItemToArray(list, create_ascii(subject->valuestring));
+    }
+}
+
+static cJSON *add_entry(cJSON *found, const char *name)
+{
     cJSON *entry = cJSON_CreateObject();
-    cJSON_AddNumberToObject(entry, "stream", (double)json_int(stream, "id"));
-    json_add_text(entry, "name", ascii);
-    cJSON_AddItemToArray(survey->found, entry);
+    cJSON_AddItemToObject(entry, "name", create_ascii(name));
+    cJSON_AddItemToArray(found, entry);
     return entry;
 }
 
-static void add_problem(struct survey *survey, const cJSON *stream, const char *name, const char *problem)
+static void add_problem(cJSON *found, const char *name, const struct error *error)
 {
-    char ascii[400];
-    snprintf(ascii, sizeof ascii, "%.399s", problem);
-    text_make_ascii(ascii);
-    json_add_text(add_entry(survey, stream, name), "problem", ascii);
+    cJSON *entry = add_entry(found, name);
+    cJSON_AddItemToObject(entry, "problem", create_ascii(error->text));
+    cJSON_AddBoolToObject(entry, "denied", error->kind == ERROR_DENIED);
+    cJSON_AddBoolToObject(entry, "outage",
+                          error->kind == ERROR_UNAVAILABLE || error->api_code == API_STREAM_NOT_FOUND);
 }
 
 static bool is_filtered(const cJSON *config)
@@ -66,25 +88,60 @@ bool retention_consumer_position(const cJSON *info, int64_t last_seq, int64_t *s
     return true;
 }
 
-static void add_position(struct survey *survey, const cJSON *stream, const char *name, const cJSON *info,
-                         int64_t last_seq)
+static void add_position(cJSON *found, const char *name, const cJSON *info, int64_t last_seq)
 {
     int64_t position = 0;
-    if (retention_consumer_position(info, last_seq, &position))
-        cJSON_AddNumberToObject(add_entry(survey, stream, name), "stream_seq", (double)position);
-    else
-        add_problem(survey, stream, name, "it has no leader, or NATS did not say where it stands");
+    int64_t reached = 0;
+    if (!retention_consumer_position(info, last_seq, &position) ||
+        !retention_consumer_position(info, 0, &reached)) {
+        struct error error = {0};
+        error_set(&error, ERROR_FAILED, "it has no leader, or NATS did not say where it stands");
+        add_problem(found, name, &error);
+        return;
+    }
+    const cJSON *config = json_member(info, "config");
+    const char *policy = json_text(config, "deliver_policy");
+    const char *created = json_text(info, "created");
+    int64_t unacknowledged = json_int(info, "num_ack_pending");
+    cJSON *entry = add_entry(found, name);
+    cJSON_AddItemToObject(entry, "created", create_ascii(created != NULL ? created : ""));
+    json_add_int(entry, "deliveries", json_int(json_member(info, "delivered"), "consumer_seq"));
+    json_add_int(entry, "acknowledged", json_int(json_member(info, "ack_floor"), "consumer_seq"));
+    json_add_int(entry, "backlog", json_int(info, "num_pending") + unacknowledged);
+    json_add_int(entry, "stream_seq", position);
+    json_add_int(entry, "reached_seq", reached);
+    /* Wherever it began, the floor can be 0 until the first acknowledgement. One that begins with the last
+     * message can show no position at all. */
+    cJSON_AddBoolToObject(entry, "start_known",
+                          reached > 0 ||
+                              (unacknowledged == 0 && (policy == NULL || !text_starts_with(policy, "last"))));
+    cJSON *filters = cJSON_AddArrayToObject(entry, "filters");
+    add_subjects(filters, json_member(config, "filter_subject"));
+    add_subjects(filters, json_member(config, "filter_subjects"));
 }
 
-static bool read_all(struct survey *survey, const cJSON *stream, int64_t last_seq, struct error *error)
+/* How many consumers of a page did not answer; or -1 if one of them is not outboxd's own, and so may count.
+ */
+static int count_missing(const cJSON *page)
+{
+    const cJSON *missing = json_member(page, "missing");
+    const cJSON *name;
+    cJSON_ArrayForEach (name, missing) {
+        if (!cJSON_IsString(name) || !text_starts_with(name->valuestring, "outboxd-"))
+            return -1;
+    }
+    return cJSON_GetArraySize(missing);
+}
+
+static bool read_all(struct broker *broker, const char *stream, int64_t last_seq, cJSON *found,
+                     struct error *error)
 {
     int64_t total = 0;
     int64_t offset = 0;
     do {
         cJSON *body = cJSON_CreateObject();
         json_add_int(body, "offset", offset);
-        cJSON *page =
-            broker_request(survey->broker, body, error, "CONSUMER.LIST.%s", json_text(stream, "name"));
+        cJSON *page = broker_request(broker, body, error, "CONSUMER.LIST.%s", stream);
         if (page == NULL)
             return false;
         const cJSON *consumers = json_member(page, "consumers");
@@ -92,17 +149,18 @@ static bool read_all(struct survey *survey, const cJSON *stream, int64_t last_se
         cJSON_ArrayForEach (info, consumers) {
             const char *name = json_text(json_member(info, "config"), "durable_name");
             if (name != NULL && *name != '\0')
-                add_position(survey, stream, name, info, last_seq);
+                add_position(found, name, info, last_seq);
         }
-        int listed = cJSON_GetArraySize(consumers);
+        int missing = count_missing(page);
+        int listed = cJSON_GetArraySize(consumers) + missing;
         /* If the list shrinks between two pages, a consumer can slip from the second to the first. */
-        bool whole = cJSON_GetArraySize(json_member(page, "missing")) == 0 &&
-                     json_int(page, "total") >= total && (listed > 0 || offset >= json_int(page, "total"));
+        bool whole = missing >= 0 && json_int(page, "total") >= total &&
+                     (listed > 0 || offset >= json_int(page, "total"));
         total = json_int(page, "total");
         offset += listed;
         cJSON_Delete(page);
         if (!whole)
-            return error_set(error, ERROR_UNAVAILABLE, "NATS listed only some of the stream's consumers");
+            return error_set(error, ERROR_FAILED, "NATS listed only some of the stream's consumers");
         if (total > LISTED_MAX)
             return error_set(error, ERROR_FAILED, "the stream has over %d consumers; name those that count",
                              LISTED_MAX);
@@ -110,69 +168,111 @@ static bool read_all(struct survey *survey, const cJSON *stream, int64_t last_se
     return true;
 }
 
-static void read_stream(struct survey *survey, const cJSON *stream, const char *outage)
+/* False, with the error, if what was found is not to be used. */
+static bool read_wanted(const struct survey *survey, const char *stream, int64_t last_seq, cJSON *found,
+                        struct error *error)
 {
-    struct error error = {0};
-    struct stream_info about = {0};
-    if (survey->broker == NULL)
-        error_set(&error, ERROR_UNAVAILABLE, "%s", outage);
-    bool reachable =
-        survey->broker != NULL && stream_describe(survey->broker, json_text(stream, "name"), &about, &error);
-    /* A stream that was given up and then deleted has no readers. */
-    if (!reachable && error.api_code == API_STREAM_NOT_FOUND && !json_bool(stream, "in_use"))
-        return;
-
     const cJSON *item;
     cJSON_ArrayForEach (item, survey->names) {
         const char *name = item->valuestring;
-        if (!reachable) {
-            add_problem(survey, stream, name, error.text);
-        } else if (strcmp(name, "*") == 0) {
-            if (!read_all(survey, stream, about.last_seq, &error))
-                add_problem(survey, stream, name, error.text);
-        } else {
-            cJSON *info = broker_request(survey->broker, NULL, &error, "CONSUMER.INFO.%s.%s",
-                                         json_text(stream, "name"), name);
-            if (info != NULL)
-                add_position(survey, stream, name, info, about.last_seq);
-            else if (error.api_code != API_CONSUMER_NOT_FOUND)
-                add_problem(survey, stream, name, error.text);
-            /* Wait for a silent server once per stream, not once per name. */
-            reachable = info != NULL || error.kind != ERROR_UNAVAILABLE;
-            cJSON_Delete(info);
-        }
+        if (strcmp(name, "*") == 0)
+            return read_all(survey->broker, stream, last_seq, found, error);
+        cJSON *info = broker_request(survey->broker, NULL, error, "CONSUMER.INFO.%s.%s", stream, name);
+        /* Wait for a silent server once per stream, not once per name. */
+        if (info == NULL && error->kind == ERROR_UNAVAILABLE)
+            return false;
+        if (info != NULL)
+            add_position(found, name, info, last_seq);
+        else if (error->api_code != API_CONSUMER_NOT_FOUND)
+            add_problem(found, name, error);
+        cJSON_Delete(info);
     }
-    stream_info_free(&about);
+    return true;
 }
 
-static bool is_listed(const struct survey *survey, const char *name)
+/* The stream is looked at twice. What was gone before the consumers were read, they cannot get any more.
+ * What is gone afterwards, NATS may have moved them past. */
+static bool read_between(const struct survey *survey, const char *stream, cJSON *reading, cJSON *found,
+                         struct error *error)
 {
+    struct stream_info about = {0};
+    if (survey->broker == NULL)
+        return error_set(error, ERROR_UNAVAILABLE, "%s", survey->outage);
+    if (!stream_describe(survey->broker, stream, &about, error))
+        return false;
+    stream_info_free(&about);
+    json_add_int(reading, "first_before", about.first_seq);
+    if (!read_wanted(survey, stream, about.last_seq, found, error))
+        return false;
+    if (found->child == NULL)
+        return true;
+    if (!stream_describe(survey->broker, stream, &about, error))
+        return false;
+    const cJSON *config = json_member(about.json, "config");
+    json_add_int(reading, "first_after", about.first_seq);
+    cJSON_AddBoolToObject(reading, "readable", about.readable);
+    cJSON_AddBoolToObject(reading, "compacted", about.compacted);
+    if (json_member(config, "subject_transform") == NULL)
+        add_subjects(cJSON_AddArrayToObject(reading, "subjects"), json_member(config, "subjects"));
+    stream_info_free(&about);
+    return true;
+}
+
+static cJSON *read_stream(const struct survey *survey, const cJSON *stream)
+{
+    struct error error = {0};
+    cJSON *reading = cJSON_CreateObject();
+    cJSON *found = cJSON_CreateArray();
+    json_add_int(reading, "id", json_int(stream, "id"));
+    if (!read_between(survey, json_text(stream, "name"), reading, found, &error)) {
+        cJSON_Delete(found);
+        found = cJSON_CreateArray();
+        /* A stream has no readers before it is created, nor after it was given up and deleted. */
+        bool unread = error.api_code == API_STREAM_NOT_FOUND &&
+                      !(json_bool(stream, "in_use") && json_bool(stream, "has_events"));
+        for (const cJSON *name = survey->names->child; !unread && name != NULL; name = name->next)
+            add_problem(found, name->valuestring, &error);
+    }
+    cJSON_AddItemToObject(reading, "consumers", found);
+    return reading;
+}
+
+static bool is_listed(const cJSON *readings, const char *name)
+{
+    const cJSON *reading;
     const cJSON *entry;
-    cJSON_ArrayForEach (entry, survey->found) {
-        if (strcmp(json_text(entry, "name"), name) == 0)
-            return true;
+    cJSON_ArrayForEach (reading, readings) {
+        cJSON_ArrayForEach (entry, json_member(reading, "consumers")) {
+            if (strcmp(json_text(entry, "name"), name) == 0)
+                return true;
+        }
     }
     return false;
 }
 
 cJSON *consumers_read(struct broker *broker, const char *outage, const cJSON *plan)
 {
-    struct survey survey = {broker, json_member(plan, "hold_consumers"), cJSON_CreateArray()};
+    struct survey survey = {broker, outage, json_member(plan, "hold_consumers")};
     const cJSON *streams = json_member(plan, "streams");
     const cJSON *stream;
+    cJSON *readings = cJSON_CreateArray();
     cJSON_ArrayForEach (stream, streams)
-        read_stream(&survey, stream, outage);
+        cJSON_AddItemToArray(readings, read_stream(&survey, stream));
 
     /* It may be about to be created, on any stream. */
+    struct error absent = {0};
+    error_set(&absent, ERROR_FAILED,
+              "no stream has a consumer of this name; create it, or change hold_consumers");
     const cJSON *name;
     cJSON_ArrayForEach (name, survey.names) {
-        if (strcmp(name->valuestring, "*") == 0 || is_listed(&survey, name->valuestring))
+        if (strcmp(name->valuestring, "*") == 0 || is_listed(readings, name->valuestring))
             continue;
+        int index = 0;
         cJSON_ArrayForEach (stream, streams) {
+            cJSON *reading = cJSON_GetArrayItem(readings, index++);
             if (json_bool(stream, "in_use"))
-                add_problem(&survey, stream, name->valuestring,
-                            "no stream has a consumer of this name; create it, or change hold_consumers");
+                add_problem(cJSON_GetObjectItem(reading, "consumers"), name->valuestring, &absent);
         }
     }
-    return survey.found;
+    return readings;
 }

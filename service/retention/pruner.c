@@ -3,9 +3,13 @@
 #include "outboxd/json.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
-#include "outboxd/topology.h"
 
 #include <stdio.h>
+
+enum {
+    REPORT_BATCH = 32, /* consumers in one statement */
+    TRACE_MS = 500,    /* for tracing what they missed, before they are read anew */
+};
 
 cJSON *pruner_ask(struct pruner *pruner, const char *sql, struct params *params, struct error *error)
 {
@@ -23,63 +27,104 @@ bool pruner_plan(struct pruner *pruner, struct error *error)
     return pruner->plan != NULL;
 }
 
+/* A publisher reads the consumers even if nothing is ever pruned, to show their lag. */
 bool pruner_needs_nats(const struct pruner *pruner)
 {
     return cJSON_GetArraySize(json_member(pruner->plan, "hold_consumers")) > 0 &&
-           !json_bool(pruner->plan, "forever");
+           (pruner->link != NULL || !json_bool(pruner->plan, "forever"));
 }
 
-/* Each stream is held at its slowest consumer. One that could not be read counts as standing at 0. */
-static void set_floors(struct pruner *pruner, const cJSON *consumers)
+static void add_json(struct params *params, const cJSON *item)
 {
-    int64_t floors[TOPOLOGY_STREAMS_MAX] = {0};
-    bool held[TOPOLOGY_STREAMS_MAX] = {false};
-    int64_t last = 0;
-    const cJSON *consumer;
-    pruner->totals->unread = 0;
-    cJSON_ArrayForEach (consumer, consumers) {
-        int64_t stream = json_int(consumer, "stream");
-        int64_t position = json_int(consumer, "stream_seq");
-        REQUIRE(stream > 0 && stream < TOPOLOGY_STREAMS_MAX);
-        floors[stream] = held[stream] ? MIN_OF(floors[stream], position) : position;
-        held[stream] = true;
-        last = MAX_OF(last, stream);
-        if (json_text(consumer, "problem") != NULL) {
-            pruner->totals->unread++;
-            log_warn("pruning is held back, since the position of consumer %s is unknown: %s",
-                     json_text(consumer, "name"), json_text(consumer, "problem"));
-        }
-    }
-    buffer_add_text(&pruner->floors, "{");
-    for (int64_t stream = 1; stream <= last; stream++) {
-        buffer_add_text(&pruner->floors, stream > 1 ? "," : "");
-        if (held[stream])
-            buffer_add_number(&pruner->floors, (uint64_t)floors[stream]);
-        else
-            buffer_add_text(&pruner->floors, "NULL");
-    }
-    buffer_add_text(&pruner->floors, "}");
+    char *text = cJSON_PrintUnformatted(item);
+    params_text(params, text);
+    cJSON_free(text);
 }
 
-static bool report(struct pruner *pruner, const cJSON *consumers, struct error *error)
+static bool report_batch(struct pruner *pruner, const cJSON *stream, const cJSON *batch, int64_t until_ms,
+                         struct error *error)
+{
+    bool more;
+    do {
+        struct params params = {0};
+        params_int(&params, json_int(pruner->plan, "revision"));
+        add_json(&params, stream);
+        add_json(&params, batch);
+        cJSON *answer = pruner_ask(pruner, "SELECT outbox.prune_report($1, $2, $3)", &params, error);
+        if (answer == NULL)
+            return false;
+        more = strcmp(json_text(answer, "state"), "more") == 0;
+        cJSON_Delete(answer);
+    } while (more && clock_now_ms() < until_ms);
+    pruner->tracing |= more;
+    return true;
+}
+
+static void note_reported(struct pruner *pruner, const cJSON *stream, const cJSON *consumer, cJSON *reported)
+{
+    const char *name = json_text(consumer, "name");
+    const char *problem = json_text(consumer, "problem");
+    cJSON *entry = cJSON_CreateObject();
+    json_add_int(entry, "stream", json_int(stream, "id"));
+    json_add_text(entry, "name", name);
+    cJSON_AddItemToArray(reported, entry);
+    if (problem == NULL)
+        return;
+    pruner->totals->unread++;
+    /* A publisher logs an outage where it meets it. */
+    if (pruner->link == NULL || !json_bool(consumer, "outage"))
+        log_warn("pruning is held back, since the position of consumer %s is unknown: %s", name, problem);
+}
+
+/* Takes the consumers out of the stream, and adds their names to `reported`. */
+static bool report_stream(struct pruner *pruner, cJSON *stream, cJSON *reported, int64_t until_ms,
+                          struct error *error)
+{
+    cJSON *consumers = cJSON_DetachItemFromObject(stream, "consumers");
+    bool succeeded = true;
+    while (succeeded && consumers->child != NULL) {
+        cJSON *batch = cJSON_CreateArray();
+        for (int i = 0; i < REPORT_BATCH && consumers->child != NULL; i++) {
+            note_reported(pruner, stream, consumers->child, reported);
+            cJSON_AddItemToArray(batch, cJSON_DetachItemFromArray(consumers, 0));
+        }
+        succeeded = report_batch(pruner, stream, batch, until_ms, error);
+        cJSON_Delete(batch);
+    }
+    cJSON_Delete(consumers);
+    return succeeded;
+}
+
+static bool ask_floors(struct pruner *pruner, const cJSON *reported, struct error *error)
 {
     struct params params = {0};
-    char *text = cJSON_PrintUnformatted(consumers);
     params_int(&params, json_int(pruner->plan, "revision"));
-    params_text(&params, text);
-    cJSON_free(text);
-    cJSON *answer = pruner_ask(pruner, "SELECT NULL::json FROM outbox.prune_report($1, $2)", &params, error);
-    bool reported = answer != NULL;
-    cJSON_Delete(answer);
-    return reported;
+    add_json(&params, reported);
+    cJSON *floors = pruner_ask(pruner, "SELECT outbox.prune_floors($1, $2)", &params, error);
+    if (floors == NULL)
+        return false;
+    buffer_add_text(&pruner->floors, cJSON_GetStringValue(floors));
+    cJSON_Delete(floors);
+    return true;
 }
 
 bool pruner_read_floors(struct pruner *pruner, struct broker *broker, const char *outage, struct error *error)
 {
-    cJSON *consumers = pruner_needs_nats(pruner) ? consumers_read(broker, outage, pruner->plan) : NULL;
-    set_floors(pruner, consumers);
-    bool succeeded = consumers == NULL || report(pruner, consumers, error);
-    cJSON_Delete(consumers);
+    pruner->totals->unread = 0;
+    pruner->tracing = false;
+    if (!pruner_needs_nats(pruner)) {
+        buffer_add_text(&pruner->floors, "{}");
+        return true;
+    }
+    cJSON *streams = consumers_read(broker, outage, pruner->plan);
+    cJSON *reported = cJSON_CreateArray();
+    int64_t until_ms = clock_now_ms() + TRACE_MS;
+    bool succeeded = true;
+    for (cJSON *stream = streams->child; succeeded && stream != NULL; stream = stream->next)
+        succeeded = report_stream(pruner, stream, reported, until_ms, error);
+    succeeded = succeeded && ask_floors(pruner, reported, error);
+    cJSON_Delete(reported);
+    cJSON_Delete(streams);
     return succeeded;
 }
 

@@ -9,6 +9,7 @@ struct pruner {
     struct db *db;
     struct retention_totals *totals;
     cJSON *plan;          /* outbox.prune_plan() */
+    bool tracing;         /* the last reading left receipts to trace, so some floors are too low */
     struct buffer floors; /* an array literal, indexed by stream id */
 };
 
@@ -38,7 +39,8 @@ enum step_result pruner_step(struct pruner *pruner, bool sweeping, int64_t *posi
 void pruner_count(struct pruner *pruner, const cJSON *pruned);
 void pruner_free(struct pruner *pruner);
 
-/* A list of {"stream": id, "name", and "stream_seq" or "problem"}, which the caller frees. */
+/* For each stream, an outbox.stream_reading with `consumers`, a list of outbox.consumer_reading.
+ * The caller frees it. */
 cJSON *consumers_read(struct broker *broker, const char *outage, const cJSON *plan);
 
 /* A dry run under the current plan. */

@@ -55,10 +55,12 @@ BEGIN
         expected := 'forever, or a duration such as 250ms, 5s, 10m, 12h or 7d, of at most 36500d';
     WHEN 'consumers' THEN
         given := regexp_replace(given, ' *, *', ',', 'g');
-        IF given ~ '^([*]|[^ .*>,]+(,[^ .*>,]+){0,63})?$' AND given !~ '[^ -~]' AND length(given) <= 4096 THEN
+        IF word IN ('', 'none') THEN
+            RETURN 'none';
+        ELSIF given ~ '^([*]|[^ .*>,]+(,[^ .*>,]+){0,63})$' AND given !~ '[^ -~]' AND length(given) <= 4096 THEN
             RETURN given;
         END IF;
-        expected := 'up to 64 consumer names with commas between them, or *';
+        expected := '*, none, or up to 64 consumer names with commas between them';
     END CASE;
     PERFORM outbox.reject(name, format('must be %s, not %s', expected, coalesce(to_json(left(value, 80)), 'null')));
 END

@@ -17,6 +17,11 @@ BEGIN
     -- Stored even when it is the default, so that a later release's default cannot change it.
     INSERT INTO outbox.setting VALUES (known.name, configure.value)
     ON CONFLICT ON CONSTRAINT setting_pkey DO UPDATE SET value = excluded.value;
+    -- No stream can have been created for an outbox that this transaction installs.
+    IF starts_with(known.name, 'stream_') AND (SELECT i.installed_at <> now() FROM outbox.instance i) THEN
+        RAISE WARNING 'outbox: % counts only when a stream is created. If % exists, it does not change: edit it '
+                      'in NATS. `outboxd doctor` shows the difference.', known.name, outbox.get_setting('stream');
+    END IF;
     IF value IS DISTINCT FROM previous THEN
         PERFORM outbox.note('configure', NULL, jsonb_build_object('name', known.name, 'from', previous, 'to', value));
         IF known.name = 'stream' THEN

@@ -1,8 +1,8 @@
 -- The times that decide what may be pruned now:
---   expired   events created before it are older than retention
---   cap       no holder keeps an event created before it
---   cutoff    `expired`, moved back by the named holds as far as `cap` allows
---   quiet     an event sent since then stays, however old, so that a loss in its stream can be mended
+--   expired   an event first sent since then stays
+--   cap       no holder keeps an event first sent before it
+--   cutoff    `expired`, moved back by the named holds as far as `cap` allows; an event created since then stays
+--   quiet     an event sent again since then stays, however old, so that a loss in its stream can be mended
 CREATE OR REPLACE FUNCTION outbox.prune_limits(OUT expired timestamptz, OUT cap timestamptz,
                                                OUT cutoff timestamptz, OUT quiet timestamptz)
 LANGUAGE plpgsql STABLE AS $$

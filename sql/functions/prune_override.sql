@@ -5,16 +5,17 @@ RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     holder record;
 BEGIN
+    PERFORM outbox.consumers_lock();
     FOR holder IN
         WITH holds AS (
             UPDATE outbox.named_hold h SET capped = true WHERE h.since <= newest AND NOT h.capped RETURNING h.name
         ), behind AS (
-            SELECT c.stream, c.name, c.capped_seq <= c.stream_seq AS is_new,
+            SELECT c.stream, c.name, c.capped_seq <= c.cleared_seq AS is_new,
                    stream_seqs[array_position(streams, c.stream)] AS went
             FROM outbox.consumer_hold c WHERE c.setting = outbox.get_setting('hold_consumers')
         ), consumers AS (
             UPDATE outbox.consumer_hold c SET capped_seq = b.went FROM behind b
-            WHERE c.stream = b.stream AND c.name = b.name AND b.went > greatest(c.stream_seq, c.capped_seq)
+            WHERE c.stream = b.stream AND c.name = b.name AND b.went > greatest(c.cleared_seq, c.capped_seq)
             RETURNING c.name, b.is_new
         )
         SELECT 'hold' AS kind, h.name FROM holds h

@@ -31,7 +31,8 @@ BEGIN
                        SELECT true FROM outbox.receipt r
                        WHERE r.event = v.id AND NOT r.lost AND r.stream_seq > floors[r.stream] LIMIT 1))) AS capped
             FROM (SELECT w.*, bool_and(w.free) OVER (PARTITION BY w.ref ORDER BY w.seq) AS goes
-                  FROM outbox.prune_window(low, high, limits.cutoff, limits.cap, limits.quiet, floors, troubled) w) v
+                  FROM outbox.prune_window(low, high, limits.expired, limits.cutoff, limits.cap, limits.quiet,
+                                           held_since, floors, troubled) w) v
             GROUP BY v.ref) a);
 END
 $$;

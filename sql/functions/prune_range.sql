@@ -1,10 +1,11 @@
 -- Prunes what may go among the first events with ids in (after, through]. Returns the id up to which
 -- it looked, what went, and a description of what stayed. The caller holds prune_lock.
-CREATE OR REPLACE FUNCTION outbox.prune_range(after bigint, through bigint, cutoff timestamptz, cap timestamptz,
-                                              quiet timestamptz, floors bigint[],
+CREATE OR REPLACE FUNCTION outbox.prune_range(after bigint, through bigint, expired timestamptz, cutoff timestamptz,
+                                              cap timestamptz, quiet timestamptz, floors bigint[],
                                               OUT looked bigint, OUT pruned json, OUT kept outbox.prune_leftover)
 LANGUAGE plpgsql AS $$
 DECLARE
+    held_since timestamptz := (SELECT min(h.since) FROM outbox.named_hold h);
     troubled smallint[];
     seen record;
     locked bigint[];
@@ -27,7 +28,8 @@ BEGIN
                      SELECT true FROM outbox.event p WHERE p.ref = u.ref AND p.seq = u.seq - 1) IS NULL))
                  OVER (PARTITION BY u.ref ORDER BY u.seq ROWS UNBOUNDED PRECEDING) AS goes
           FROM (SELECT w.*, (lag(w.seq) OVER (PARTITION BY w.ref ORDER BY w.seq) = w.seq - 1) IS TRUE AS follows
-                FROM outbox.prune_window(after, through, cutoff, cap, quiet, floors, troubled) w) u) v;
+                FROM outbox.prune_window(after, through, expired, cutoff, cap, quiet, held_since, floors,
+                                         troubled) w) u) v;
     looked := CASE WHEN seen.events = 500 OR seen.bytes >= 2000000 THEN seen.last ELSE through END;
     kept := ROW(seen.kept_through, seen.kept_after, NULL::xid8, seen.held_stream, seen.held_seq, seen.kept_oldest);
 

@@ -1,31 +1,55 @@
--- Records the consumers' positions for status: [{"stream": id, "name", "stream_seq" or "problem"}],
--- read under `revision`. It keeps the 256 that are furthest behind, and writes only what has changed.
+-- Records readings of some consumers of one stream, taken under `revision`: a stream_reading, and a list of
+-- consumer_reading. It writes only what has changed. The result's `state` is:
+--   done    they are up to date
+--   more    some have receipts left to trace: call again, with these or newer readings
+--   stale   settings or streams have changed, and nothing was recorded
 -- Access: operator publisher
-CREATE OR REPLACE FUNCTION outbox.prune_report(revision bigint, consumers json) RETURNS void
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+CREATE OR REPLACE FUNCTION outbox.prune_report(revision bigint, stream json, consumers json) RETURNS json
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s'
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);
     wanted text := outbox.get_setting('hold_consumers');
+    about outbox.stream_reading := json_populate_record(NULL::outbox.stream_reading, stream);
+    current outbox.stream;
+    seen outbox.consumer_reading;
+    before outbox.consumer_hold;
+    known outbox.consumer_hold;
+    traced record;
+    budget integer := 500;
 BEGIN
-    IF NOT pg_try_advisory_xact_lock(outbox.prune_lock())
-       OR revision IS DISTINCT FROM (SELECT i.revision FROM outbox.instance i) THEN
-        RETURN;
+    PERFORM outbox.consumers_lock();
+    SELECT * INTO current FROM outbox.stream s WHERE s.id = about.id;
+    IF NOT FOUND OR revision IS DISTINCT FROM (SELECT i.revision FROM outbox.instance i) THEN
+        RETURN json_build_object('state', 'stale');
     END IF;
-    WITH given AS (
-        SELECT DISTINCT ON (g.stream, g.name) g.*
-        FROM json_to_recordset(consumers) g (stream smallint, name text, stream_seq bigint, problem text)
-    ), fresh AS (
-        SELECT g.stream, g.name, wanted AS setting, s.era, coalesce(g.stream_seq, c.stream_seq, 0) AS stream_seq,
-               g.problem, coalesce(c.capped_seq, 0) AS capped_seq
-        FROM given g JOIN outbox.stream s ON s.id = g.stream
-        LEFT JOIN outbox.consumer_hold c ON c.stream = g.stream AND c.name = g.name AND c.era = s.era
-        ORDER BY row_number() OVER (PARTITION BY g.stream ORDER BY g.stream_seq NULLS FIRST, g.name), g.stream LIMIT 256
-    ), dropped AS (
-        DELETE FROM outbox.consumer_hold c WHERE (c.stream, c.name) NOT IN (SELECT f.stream, f.name FROM fresh f)
-    )
-    INSERT INTO outbox.consumer_hold (SELECT * FROM fresh EXCEPT SELECT * FROM outbox.consumer_hold)
-    ON CONFLICT (stream, name) DO UPDATE
-        SET setting = excluded.setting, era = excluded.era, stream_seq = excluded.stream_seq,
-            problem = excluded.problem, capped_seq = excluded.capped_seq;
+    FOR seen IN SELECT * FROM json_populate_recordset(NULL::outbox.consumer_reading, consumers) LOOP
+        INSERT INTO outbox.consumer_hold (stream, name, setting, era, stream_seq)
+        VALUES (about.id, seen.name, wanted, current.era, 0) ON CONFLICT DO NOTHING;
+        SELECT * INTO before FROM outbox.consumer_hold c WHERE c.stream = about.id AND c.name = seen.name;
+        known := before;
+        -- While a loss is not mended, receipts name sequences that the stream may have given out again.
+        IF seen.problem IS NULL AND current.state = 'ok' THEN
+            traced := outbox.trace_consumer(outbox.follow_consumer(known, seen, about, current.era), budget,
+                                            seen.filters, about);
+            known := traced.known;
+            budget := traced.budget;
+        END IF;
+        known.setting := wanted;
+        known.problem := seen.problem;
+        known.denied := seen.denied IS TRUE;
+        CONTINUE WHEN known IS NOT DISTINCT FROM before;
+        UPDATE outbox.consumer_hold c
+        SET (setting, era, stream_seq, problem, capped_seq, created, deliveries, acknowledged, backlog, gone_seq,
+             cleared_seq, missed, lost, denied) =
+            (known.setting, known.era, known.stream_seq, known.problem, known.capped_seq, known.created,
+             known.deliveries, known.acknowledged, known.backlog, known.gone_seq, known.cleared_seq, known.missed,
+             known.lost, known.denied)
+        WHERE c.stream = about.id AND c.name = seen.name;
+        IF (known.missed OR known.lost) AND NOT (before.missed OR before.lost) THEN
+            PERFORM outbox.note('consumer_missed', NULL, jsonb_build_object('stream', current.name, 'name', seen.name));
+        END IF;
+    END LOOP;
+    RETURN json_build_object('state', CASE WHEN budget = 0 THEN 'more' ELSE 'done' END);
 END
 $$;

@@ -55,7 +55,7 @@ BEGIN
     END IF;
 
     SELECT * INTO result
-    FROM outbox.prune_range(todo.after, todo.through, limits.cutoff, limits.cap, limits.quiet, floors);
+    FROM outbox.prune_range(todo.after, todo.through, limits.expired, limits.cutoff, limits.cap, limits.quiet, floors);
     kept := result.kept;
     -- A transaction id from the future came with a dump, and its writers did not.
     IF todo.xact > pg_snapshot_xmin(snapshot) AND (sweep IS NULL OR todo.xact <= pg_snapshot_xmax(snapshot)) THEN

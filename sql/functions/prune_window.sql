@@ -2,24 +2,26 @@
 -- each is free to go as far as it alone is concerned. `floors` is indexed by stream id: consumers hold
 -- what lies beyond, and NULL holds nothing. held_stream and held_seq are set if they hold the event.
 -- Written to be inlined. Every lookup is by a whole key, so dead index entries cost nothing.
-CREATE OR REPLACE FUNCTION outbox.prune_window(after bigint, through bigint, cutoff timestamptz, cap timestamptz,
-                                               quiet timestamptz, floors bigint[], troubled smallint[])
+CREATE OR REPLACE FUNCTION outbox.prune_window(after bigint, through bigint, expired timestamptz, cutoff timestamptz,
+                                               cap timestamptz, quiet timestamptz, held_since timestamptz,
+                                               floors bigint[], troubled smallint[])
 RETURNS TABLE (id bigint, ref bigint, seq bigint, created_at timestamptz, bytes integer, free boolean,
                held_stream smallint, held_seq bigint)
 LANGUAGE sql STABLE AS $$
     SELECT w.id, w.ref, w.seq, w.created_at, w.bytes,
-           w.created_at < cutoff AND r.stays IS NULL
+           w.created_at < cutoff
+               AND (r.mendable OR r.first_sent_at >= expired
+                    OR (r.first_sent_at >= cap AND (r.unread IS NOT NULL OR w.created_at >= held_since))) IS NOT TRUE
                AND (SELECT true FROM outbox.queue q WHERE q.ref = w.ref AND q.seq = w.seq) IS NULL,
-           r.held_stream, r.held_seq
+           CASE WHEN r.first_sent_at >= cap THEN r.unread[1]::smallint END,
+           CASE WHEN r.first_sent_at >= cap THEN r.unread[2] END
     FROM (SELECT n.*, sum(n.bytes) OVER (ORDER BY n.id ROWS UNBOUNDED PRECEDING) - n.bytes AS bytes_before
           FROM (SELECT e.id, e.ref, e.seq, e.created_at, coalesce(octet_length(e.payload), 0) AS bytes
                 FROM outbox.event e WHERE e.id > after AND e.id <= through ORDER BY e.id LIMIT 500) n) w
     LEFT JOIN LATERAL (
-        SELECT true AS stays, CASE WHEN h.held THEN x.stream END AS held_stream,
-               CASE WHEN h.held THEN x.stream_seq END AS held_seq
-        FROM outbox.receipt x,
-        LATERAL (SELECT NOT x.lost AND x.stream_seq > floors[x.stream] AND w.created_at >= cap AS held) h
-        WHERE x.event = w.id AND (h.held OR x.sent_at >= quiet OR x.stream = ANY (troubled))
-        LIMIT 1) r ON true
+        SELECT min(x.sent_at) AS first_sent_at, bool_or(x.sent_at >= quiet OR x.stream = ANY (troubled)) AS mendable,
+               min(ARRAY[x.stream, x.stream_seq])
+                   FILTER (WHERE NOT x.lost AND x.stream_seq > floors[x.stream]) AS unread
+        FROM outbox.receipt x WHERE x.event = w.id) r ON true
     WHERE w.bytes_before < 2000000
 $$;

@@ -5,6 +5,7 @@ RETURNS TABLE (key bigint, id bigint, ref bigint, seq bigint, aggregate_type tex
 LANGUAGE sql STABLE AS $$
     (SELECT e.id, e.id, e.ref, e.seq, e.aggregate_type,
             outbox.replay_selects(e, job.aggregate_type, job.event_type, job.since, job.until)
+            AND (job.floors IS NULL OR outbox.replay_reaches(e.id, job.floors))
      FROM outbox.event e WHERE job.ref IS NULL AND e.id > job.passed AND e.id <= job.last ORDER BY e.id LIMIT 4000)
     UNION ALL
     (SELECT e.seq, e.id, e.ref, e.seq, e.aggregate_type,

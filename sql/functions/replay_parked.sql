@@ -14,6 +14,7 @@ BEGIN
                    AND CASE WHEN job.ref IS NULL THEN q.event ELSE q.seq END <= job.passed
                    AND (SELECT outbox.replay_selects(e, job.aggregate_type, job.event_type, job.since, job.until)
                         FROM outbox.event e WHERE e.id = q.event)
+                   AND (job.floors IS NULL OR outbox.replay_reaches(q.event, job.floors))
                  LIMIT 1) resend);
 END
 $$;

@@ -6,22 +6,12 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp S
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     expired timestamptz := (outbox.prune_limits()).expired;
-    watched text := outbox.get_setting('hold_consumers');
 BEGIN
     RETURN (
         WITH holder AS (
             SELECT 'hold' AS kind, h.name, h.since, h.capped, '{}'::jsonb AS more FROM outbox.named_hold h
             UNION ALL
-            SELECT 'consumer', c.name,
-                   (SELECT (SELECT e.created_at FROM outbox.event e WHERE e.id = r.event) FROM outbox.receipt r
-                    WHERE r.stream = c.stream AND NOT r.lost AND r.stream_seq > greatest(c.stream_seq, m.stream_seq)
-                    ORDER BY r.stream_seq LIMIT 1),
-                   c.capped_seq > c.stream_seq,
-                   jsonb_build_object('stream', s.name, 'stream_seq', c.stream_seq, 'problem', c.problem)
-            FROM outbox.consumer_hold c
-            JOIN outbox.stream s ON s.id = c.stream
-            LEFT JOIN outbox.prune_mark m ON m.stream = c.stream AND m.era = s.era
-            WHERE c.setting = watched
+            SELECT 'consumer', c.* FROM outbox.consumer_status() c
         ), shown AS (
             SELECT h.since, h.capped, h.name, h.more || jsonb_build_object(
                        'kind', h.kind, 'name', h.name, 'since', outbox.audit_time(h.since), 'capped', h.capped,

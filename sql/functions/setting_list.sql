@@ -8,12 +8,12 @@ LANGUAGE sql IMMUTABLE AS $$
     ('source', NULL, 'name', 'The ce-source of every message; tells outboxes on one stream apart'),
     ('create_stream', 'true', 'boolean', 'Create the default stream when it is missing'),
     ('stream_replicas', 'auto', 'replicas', 'Replicas of a created stream; auto is 3 on a cluster, else 1'),
-    ('stream_max_age', '7d', 'duration or forever', 'How long a created stream keeps messages'),
+    ('stream_max_age', '30d', 'duration or forever', 'How long a created stream keeps messages'),
     ('stream_max_bytes', 'unlimited', 'size', 'How large a created stream may grow; a full one refuses new events'),
     ('max_event_bytes', '1000000', 'bytes', 'The most that payload and headers may hold'),
     ('resend_window', '10m', 'duration or forever', 'How far back a loss in a stream is mended unasked'),
     ('on_loss', 'halt', 'on_loss', 'After a loss beyond resend_window: halt that stream, or continue'),
-    ('retention', '7d', 'duration or forever', 'How long sent events are kept'),
+    ('retention', '7d', 'duration or forever', 'How long events are kept after sending'),
     ('retention_max', '30d', 'duration or forever', 'The longest that holds can keep sent events'),
-    ('hold_consumers', '', 'consumers', 'Durable consumers that hold pruning back: names, or *')
+    ('hold_consumers', '*', 'consumers', 'Durable consumers that hold pruning back: *, names, or none')
 $$;

@@ -1,7 +1,9 @@
 """The slowest durable consumer sets retention."""
 
-from support import NoResponders, wait_until
-from support.history import age, kept, prune, retention_status
+import pytest
+
+from support import wait_until
+from support.history import age, consume, kept, prune, retention_status
 
 
 def publish(env, count=6, by="8 days"):
@@ -12,29 +14,13 @@ def publish(env, count=6, by="8 days"):
     age(env, by)
 
 
-def read(env, name, count, stream="OUTBOX", leave=()):
-    """Fetch messages, and acknowledge them but for the numbers in `leave`."""
-    messages = []
-
-    def fetch():
-        """A new consumer on a cluster gives nothing until it has a leader, and every node has heard of it."""
-        messages.extend(env.js.fetch(stream, name, count - len(messages), wait=2))
-        return len(messages) == count
-
-    wait_until(fetch, f"{count} messages", ignore=NoResponders)
-    for message in messages:
-        if message.number not in leave:
-            env.js.ack(message)
-    wait_until(lambda: env.js.consumer_info(stream, name)["num_ack_pending"] == len(leave), "the acknowledgements")
-
-
 def test_the_slowest_named_consumer_holds(env):
     publish(env)
     for name in ("fast", "slow", "unnamed"):
         env.js.create_consumer("OUTBOX", name)
     env.configure(hold_consumers="fast, slow")
-    read(env, "fast", 6)
-    read(env, "slow", 5, leave=[3])
+    consume(env, "fast", 6)
+    consume(env, "slow", 5, leave=[3])
     holder = prune(env)["holder"]
     assert kept(env) == {"A": [3, 4, 5, 6]}
     assert (holder["kind"], holder["name"], holder["stream"], holder["stream_seq"]) == ("consumer", "slow", "OUTBOX", 2)
@@ -45,7 +31,7 @@ def test_the_slowest_named_consumer_holds(env):
     assert not kept(env)
 
 
-def test_a_star_means_every_durable_consumer_of_every_stream(env):
+def test_by_default_every_durable_consumer_of_every_stream_holds(env):
     env.js.create_stream("BILLING", ["billing.>"])
     env.sql("SELECT outbox.route('invoice', 'BILLING', 'billing.{event_type}')")
     for _ in range(4):
@@ -55,11 +41,10 @@ def test_a_star_means_every_durable_consumer_of_every_stream(env):
     env.js.create_consumer("BILLING", "ledger")
     for n in range(260):  # more than one page of the list, all of them ahead of the last
         env.js.create_consumer("BILLING", f"a{n}", deliver_policy="new", mem_storage=True)
-    env.configure(hold_consumers="*")
-    read(env, "ledger", 1, "BILLING")
+    consume(env, "ledger", 1, "BILLING")
     assert prune(env)["holder"]["name"] == "ledger"
     assert kept(env) == {"B": [2, 3, 4]}
-    read(env, "ledger", 2, "BILLING")
+    consume(env, "ledger", 2, "BILLING")
     prune(env)
     assert kept(env) == {"B": [4]}
 
@@ -70,7 +55,6 @@ def test_a_stream_that_was_given_up_and_deleted_holds_nothing(env):
     env.emit("invoice", "B")
     publish(env)
     env.js.delete_stream("BILLING")
-    env.configure(hold_consumers="*")
     prune(env, code=1)
     assert kept(env) == {"B": [1]}
     env.sql("SELECT outbox.route('invoice', NULL)")
@@ -84,7 +68,7 @@ def test_a_filtered_consumer_with_nothing_to_read_holds_nothing(env):
     publish(env)
     env.configure(hold_consumers="users")
     assert prune(env)["events"] == 0
-    read(env, "users", 1)
+    consume(env, "users", 1)
     assert prune(env)["events"] == 7
 
 
@@ -96,7 +80,7 @@ def test_an_unknown_position_holds_everything(env):
     assert "no stream has a consumer of this name" in result["holder"]["problem"]
 
     env.js.create_consumer("OUTBOX", "reader")
-    read(env, "reader", 6)
+    consume(env, "reader", 6)
     env.nats.stop()
     for setting in ("reader", "*"):
         env.configure(hold_consumers=setting)
@@ -115,7 +99,6 @@ def test_a_consumer_that_may_not_be_read_holds_everything(lab):
     env.emit()
     env.drain("--nats-user", "admin", "--nats-password", "a")
     age(env)
-    env.configure(hold_consumers="*")
     result = prune(env, code=1, env={"OUTBOXD_NATS_USER": "limited", "OUTBOXD_NATS_PASSWORD": "b"})
     assert result["events"] == 0
     assert "CONSUMER.LIST" in result["holder"]["problem"]
@@ -134,20 +117,48 @@ def test_a_publisher_caps_a_dead_consumer_loudly(env):
     assert (status["capped"], status["holder"]["name"]) == (True, "dead")
     assert env.one("SELECT count(*) FROM outbox.journal WHERE action = 'retention_capped'") == 1
 
-    read(env, "dead", 5)
+    consume(env, "dead", 5)
     wait_until(lambda: not kept(env), "the rest to be pruned")
     assert (retention_status(env)["capped"], retention_status(env)["holder"]) == (False, None)
 
 
+@pytest.mark.extra
 def test_a_consumer_on_a_cluster_holds_with_and_without_a_quorum(lab):
-    env = lab.env(nats=lab.nats(nodes=3))
+    env = lab.env(nats=lab.nats(nodes=3, version="2.10"))
     publish(env)
     env.js.create_consumer("OUTBOX", "reader")
-    env.configure(hold_consumers="*")
-    read(env, "reader", 2)
+    consume(env, "reader", 2)
     wait_until(lambda: env.js.consumer_info("OUTBOX", "reader")["ack_floor"]["stream_seq"] == 2, "the floor to move")
     assert prune(env)["events"] == 2
     for node in env.nats.nodes[1:]:
         node.kill()
     env.run("prune", code=None)  # the last node answers for a while, until it finds itself alone
     assert kept(env) == {"A": [3, 4, 5, 6]}
+
+
+def test_none_lets_no_consumer_hold_and_needs_no_nats(env):
+    publish(env)
+    env.js.create_consumer("OUTBOX", "reader")
+    assert prune(env)["events"] == 0
+    assert [env.run("config", "hold_consumers", value).stdout for value in ("", "None")] == ["none\n"] * 2
+    env.nats.stop()
+    assert prune(env)["events"] == 6
+
+
+def test_a_late_event_is_kept_from_when_it_was_sent(env):
+    def sent(ago):
+        env.sql("UPDATE outbox.receipt SET sent_at = now() - %s::interval", [ago])
+        return prune(env)["events"]
+
+    for name in "ABC":
+        env.emit("order", name)
+    age(env, "40 days")
+    env.drain()
+    assert sent("6 days") == 0, "for retention"
+    env.js.create_consumer("OUTBOX", "reader")
+    consume(env, "reader", 1)
+    env.sql("SELECT outbox.hold('export', '-infinity')")
+    assert sent("29 days") == 0, "and by a hold, for retention_max"
+    env.sql("SELECT outbox.release('export')")
+    assert sent("29 days") == 1, "and by a consumer"
+    assert sent("31 days") == 2

@@ -16,6 +16,7 @@ METRIC = re.compile(r"\b(?:outboxd|process)_[a-z_]+")
 def eventful(env):
     """A publisher whose outbox has something for every metric."""
     env.js.create_stream(max_msg_size=2000)
+    env.js.create_consumer("OUTBOX", "billing", filter_subject="outbox.invoice.>")
     env.configure(retention="1h")
     env.emit_many(40, aggregates=4)
     env.emit("order", "large", payload={"pad": "x" * 3000})
@@ -30,6 +31,7 @@ def eventful(env):
     env.sql("SELECT outbox.revise()")  # chores run at once
     wait_until(lambda: (publisher.metric("outboxd_parked_events"), publisher.metric("outboxd_backlog_events"))
                == (1, 2), "the database's figures", ignore=KeyError)
+    wait_until(lambda: "outboxd_consumer_missed" in publisher.metrics().names, "the consumer's figures")
     return publisher
 
 

@@ -55,6 +55,19 @@ def test_the_page_is_live_keeps_text_as_text_and_gives_commands_that_work(env, b
     wait_until(lambda: "does not answer" in browser.text("#verdict"), "the page to notice")
 
 
+def test_the_page_shows_each_consumer_and_the_command_for_one_that_missed_events(env, browser):
+    env.emit_many(3)
+    env.drain()
+    env.js.create_consumer("OUTBOX", "<b&billing")
+    browser.open(f"http://127.0.0.1:{env.start('--ui', listen=True).port}/")
+    wait_until(lambda: "3 messages" in browser.text("#consumers"), "the lag")
+    env.js.purge_stream()
+    wait_until(lambda: "Consumer <b&billing has missed events" in browser.text("#verdict"), "the problem")
+    env.run(*shlex.split(browser.text("#consumers code"))[1:])
+    wait_until(lambda: "Nothing needs attention" in browser.text("#verdict"), "the page to clear")
+    assert browser.console() == []
+
+
 def test_the_page_works_before_there_is_a_database(lab, browser):
     browser.open(f"http://127.0.0.1:{lab.outboxd().start('--ui', listen=True).port}/")
     wait_until(lambda: "cannot use PostgreSQL" in browser.text("#verdict"), "the fault")

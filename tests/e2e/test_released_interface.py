@@ -13,7 +13,7 @@ RELEASED = Path(__file__).with_name("released_interface.txt")
 # The members of these are the user's own.
 FREE_FORM = {"payload", "headers"}
 # And so are the values of these labels, or they change with each release.
-FREE_LABELS = {"stream", "table", "target", "name", "version"}
+FREE_LABELS = {"stream", "table", "target", "name", "consumer", "version"}
 
 
 def sql_lines(env):

@@ -52,7 +52,9 @@ def test_unsent_events_and_all_after_them_stay_until_they_are_settled(env):
     mark_sent(env)
     assert prune(env)["events"] == 0, "what was only just sent may still have to be mended"
     age(env, "11 minutes")
-    assert prune(env)["events"] == 4
+    assert (prune(env)["events"], kept(env)) == (2, {"pending": [2], "parked": [1]}), "a first delivery gets retention"
+    age(env, "7 days")
+    assert prune(env)["events"] == 2
     assert env.one("SELECT count(*) FROM outbox.prune_leftover") <= 1
 
 
@@ -162,7 +164,7 @@ def test_prune_plans_again_when_a_setting_changes_under_it(env):
         holder.execute("SELECT outbox.hold('recent')")
         pruning = env.spawn("prune")
         wait_until(lambda: env.one("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-                                   " AND query LIKE 'SELECT outbox.prune_step%'"), "prune to wait for the hold")
+                                   " AND query LIKE '%SELECT outbox.prune_step%'"), "prune to wait for the hold")
         env.configure(retention="1d")
     assert pruning.wait() == 0
     assert "Pruned 3 events" in pruning.stdout()

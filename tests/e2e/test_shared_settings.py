@@ -13,8 +13,8 @@ def test_defaults(env):
     assert settings.pop("source").startswith(f"/outbox/{env.database}/")
     assert settings.items() >= {
         "stream": "OUTBOX", "subject": "outbox.{aggregate_type}.{event_type}", "create_stream": "true",
-        "stream_replicas": "auto", "stream_max_age": "7d", "max_event_bytes": "1000000", "resend_window": "10m",
-        "on_loss": "halt", "retention": "7d", "retention_max": "30d", "hold_consumers": ""}.items()
+        "stream_replicas": "auto", "stream_max_age": "30d", "max_event_bytes": "1000000", "resend_window": "10m",
+        "on_loss": "halt", "retention": "7d", "retention_max": "30d", "hold_consumers": "*"}.items()
     assert {line.split()[0] for line in env.run("config").stdout.splitlines()} == {"source", *settings}
 
 
@@ -22,7 +22,7 @@ def test_a_setting_can_be_changed_shown_and_reset(env):
     for name, value in [("stream", "EVENTS"), ("subject", "a.{aggregate_id}.x-{event_type}"), ("source", "urn:é"),
                         ("create_stream", "false"), ("stream_replicas", "3"), ("stream_max_age", "forever"),
                         ("max_event_bytes", "2048"), ("resend_window", "250ms"), ("on_loss", "continue"),
-                        ("retention", "5s"), ("retention_max", "12h"), ("hold_consumers", "*")]:
+                        ("retention", "5s"), ("retention_max", "12h"), ("hold_consumers", "none")]:
         env.run("config", name, value)
         assert env.one("SELECT value FROM outbox.config() WHERE name = %s", [name]) == value
     assert env.run("config", "retention").stdout == "5s\n"
@@ -57,11 +57,11 @@ def test_the_default_stream_is_created_when_missing(env):
     env.drain()
     config = env.js.stream_info()["config"]
     assert (config["storage"], config["retention"], config["num_replicas"], config["max_age"]) == (
-        "file", "limits", 1, 7 * DAY_NS)
+        "file", "limits", 1, 30 * DAY_NS)
     assert env.js.stream_names() == ["OUTBOX"]
 
 
-@pytest.mark.parametrize("max_age, nanoseconds", [("30d", 30 * DAY_NS), ("forever", 0), ("1m", 60 * 10**9)])
+@pytest.mark.parametrize("max_age, nanoseconds", [("7d", 7 * DAY_NS), ("forever", 0), ("1m", 60 * 10**9)])
 def test_a_created_stream_follows_the_settings(env, max_age, nanoseconds):
     env.configure(stream="SHOP", subject="shop.v1.{aggregate_type}.{aggregate_id}", stream_max_age=max_age,
                   source="urn:my shop")
@@ -73,8 +73,9 @@ def test_a_created_stream_follows_the_settings(env, max_age, nanoseconds):
 
 
 @pytest.mark.slow
+@pytest.mark.extra
 def test_a_stream_created_on_a_cluster_has_three_replicas(lab):
-    env = lab.env(nats=lab.nats(nodes=3))
+    env = lab.env(nats=lab.nats(nodes=3, version="2.10"))
     env.emit_many(100, aggregates=10)
     env.drain()
     assert env.js.stream_info()["config"]["num_replicas"] == 3
@@ -95,6 +96,20 @@ def test_an_existing_stream_is_never_changed(env):
     env.drain()
     env.assert_delivered()
     assert env.js.stream_info()["config"] == config
+
+
+def test_a_setting_for_created_streams_says_that_it_changes_none(lab):
+    env = lab.env(migrate=False)
+    assert "counts only" not in env.run("migrate", "--set", "stream_max_age=7d").stderr
+    env.emit()
+    env.drain()
+    names = [name for name in env.run("config", "--json").json() if name.startswith("stream_")]
+    values = {"stream_replicas": "1", "stream_max_age": "30d", "stream_max_bytes": "1GiB"}
+    assert names == list(values)
+    for name, value in values.items():
+        for command in (["config", name, value], ["migrate", "--set", f"{name}={value}"]):
+            assert f"{name} counts only when a stream is created. If OUTBOX exists" in env.run(*command).stderr
+    assert env.run("config", "retention", "1d").stderr == env.run("config", "stream_max_age").stderr == ""
 
 
 def test_without_create_stream_events_wait_for_it(env):

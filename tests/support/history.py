@@ -1,12 +1,16 @@
 """Old events, made quickly, for tests and measurements of retention."""
 
-from typing import Any
+from typing import Any, Sequence
 
 from .env import Env
+from .nats_client import Message, NoResponders
+from .system import wait_until
 
 
 def mark_sent(env: Env, where: str = "true", stream: int = 1) -> None:
-    """Record the queued deliveries of the matching rows of outbox.event as acknowledged, in order."""
+    """Record the queued deliveries of the matching rows of outbox.event as acknowledged, in order.
+    No stream has them, so pruning is told to ask for no consumer."""
+    env.configure(hold_consumers="none")
     env.sql("SELECT outbox.settle(%s::smallint, array_agg(id), array_agg(generation), array_agg(1), array_agg(n))"
             " FROM (SELECT id, generation, row_number() OVER (ORDER BY id)"
             "              + (SELECT coalesce(max(stream_seq), 0) FROM outbox.receipt) AS n"
@@ -23,6 +27,7 @@ def age(env: Env, by: str = "8 days", where: str = "true") -> None:
 def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sent: bool, padding: int = 0) -> None:
     """`count` events of eight days ago, in turn on new aggregates, written straight into the tables."""
     assert count % aggregates == 0
+    env.configure(hold_consumers="none")
     first = env.one("SELECT setval('outbox.position', nextval('outbox.position') + %s) - %s", [count, count])
     delivery = ("INSERT INTO outbox.receipt SELECT id, id, created_at, 0, 1, 1 FROM e" if sent else
                 "INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, outbox.lane_of(ref) FROM e")
@@ -50,6 +55,25 @@ def park(env: Env, event_id: str) -> None:
 def requeue(env: Env, event_id: str, **options: Any) -> None:
     assert env.one("SELECT outbox.requeue(ARRAY(SELECT id FROM outbox.event WHERE event_id = %s), false)",
                    [event_id], **options) == 1
+
+
+def consume(env: Env, name: str, count: int, stream: str = "OUTBOX", leave: Sequence[int] = (),
+            ack: bool = True) -> list[Message]:
+    """Fetch a durable consumer's next messages, and acknowledge them but for the numbers in `leave`."""
+    messages: list[Message] = []
+
+    def fetch() -> bool:
+        """A new consumer on a cluster gives nothing until it has a leader, and every node has heard of it."""
+        messages.extend(env.js.fetch(stream, name, count - len(messages), wait=2))
+        return len(messages) == count
+
+    wait_until(fetch, f"{count} messages", ignore=NoResponders)
+    done = [message for message in messages if ack and not (leave and message.number in leave)]
+    for message in done:
+        env.js.ack(message)
+    wait_until(lambda: env.js.consumer_info(stream, name)["num_ack_pending"] == count - len(done),
+               "the acknowledgements")
+    return messages
 
 
 def kept(env: Env) -> dict[str, list[int]]:

@@ -1,5 +1,6 @@
 #include "outboxd/command.h"
 #include "outboxd/json.h"
+#include "outboxd/log.h"
 #include "outboxd/retention.h"
 #include "outboxd/schema.h"
 #include "outboxd/text.h"
@@ -43,13 +44,32 @@ static void print_text(const struct retention_totals *totals, bool dry_run, cons
     }
 }
 
+static bool accept_missed(const struct arguments *arguments, struct db *db, struct error *error)
+{
+    const char *consumer = arguments_text(arguments, "accept-missed");
+    struct params params = {0};
+    int64_t accepted = 0;
+    if (consumer == NULL)
+        return true;
+    params_text(&params, consumer);
+    if (!db_query_int(db, "SELECT outbox.accept_missed($1)::integer", &params, &accepted, error))
+        return false;
+    if (accepted == 0)
+        return error_set(error, ERROR_FINDING, "no consumer named %.255s has missed events", consumer);
+    log_info("gave up the events that consumer %s had missed", consumer);
+    return true;
+}
+
 static bool run(const struct arguments *arguments, struct error *error)
 {
     bool dry_run = arguments_switch(arguments, "dry-run");
     struct retention_totals totals = {0};
     cJSON *status = NULL;
+    if (dry_run && arguments_given(arguments, "accept-missed"))
+        return error_set(error, ERROR_USAGE, "give only one of --dry-run and --accept-missed");
     struct db *db = schema_connect(arguments_database(arguments), error);
-    if (db != NULL && retention_apply(db, arguments_nats(arguments), dry_run, &totals, error))
+    if (db != NULL && accept_missed(arguments, db, error) &&
+        retention_apply(db, arguments_nats(arguments), dry_run, &totals, error))
         status = db_query_json(db, "SELECT outbox.retention_status()::json", NULL, error);
     db_close(db);
     if (status == NULL) {
@@ -71,12 +91,16 @@ static bool run(const struct arguments *arguments, struct error *error)
 const struct command command_prune = {
     .name = "prune",
     .summary = "Apply retention now, or show what it would delete",
-    .details = "Publishers do this on their own. NATS is needed only when hold_consumers is set.\n"
-               "Exits 1 if the position of one of those consumers could not be read.",
+    .details = "Publishers do this on their own. NATS is needed unless hold_consumers is none.\n"
+               "Exits 1 if the position of a consumer could not be read.",
     .examples = "outboxd prune --dry-run\n"
                 "outboxd prune --json",
     .uses = USES_DATABASE | USES_NATS | USES_JSON,
     .flags =
-        (const struct flag[]){{"dry-run", NULL, NULL, "Count what would go, and delete nothing", 0}, {0}},
+        (const struct flag[]){
+            {"dry-run", NULL, NULL, "Count what would go, and delete nothing", 0},
+            {"accept-missed", "CONSUMER", NULL, "First give up the events that this consumer has missed", 0},
+            {0},
+        },
     .run = run,
 };

@@ -22,12 +22,12 @@ static bool check_usage(const struct arguments *arguments, struct error *error)
         filtered |= arguments_given(arguments, filters[i]);
     bool manages = arguments_switch(arguments, "list") || arguments_given(arguments, "cancel");
     int ways = filtered + arguments_switch(arguments, "all") + arguments_switch(arguments, "list") +
-               arguments_given(arguments, "cancel");
+               arguments_given(arguments, "cancel") + arguments_given(arguments, "consumer");
     int modes = manages + arguments_switch(arguments, "dry-run") + arguments_switch(arguments, "wait");
     if (ways != 1)
         return error_set(error, ERROR_USAGE,
                          "give either filters (--aggregate-type, --event-type, --since, --until), or --all, "
-                         "or --list, or --cancel");
+                         "or --consumer, or --list, or --cancel");
     if (arguments_given(arguments, "timeout") && !arguments_switch(arguments, "wait"))
         return error_set(error, ERROR_USAGE, "--timeout goes with --wait");
     return modes <= 1 ||
@@ -50,9 +50,14 @@ static cJSON *submit(const struct arguments *arguments, struct db *db, struct er
 {
     const char *type;
     const char *id;
+    struct params params = {0};
+    if (arguments_given(arguments, "consumer")) {
+        params_text(&params, arguments_text(arguments, "consumer"));
+        params_bool(&params, arguments_switch(arguments, "dry-run"));
+        return db_query_json(db, "SELECT outbox.replay_missed($1, $2)::json", &params, error);
+    }
     if (!selection_aggregate(arguments, &type, &id, error))
         return NULL;
-    struct params params = {0};
     params_text(&params, type);
     params_text(&params, id);
     params_text(&params, arguments_text(arguments, "event-type"));
@@ -235,6 +240,7 @@ const struct command command_replay = {
         "order within each aggregate. Filters combine. One that reaches behind what is kept is refused.",
     .examples = "outboxd replay --aggregate-type order --aggregate-id 42\n"
                 "outboxd replay --event-type placed --since 2h --dry-run\n"
+                "outboxd replay --consumer billing\n"
                 "outboxd replay --all --wait",
     .uses = USES_DATABASE | USES_JSON,
     .flags =
@@ -245,6 +251,7 @@ const struct command command_replay = {
             {"since", "TIME", NULL, "Only events created from this time on, or within this duration", 0},
             {"until", "TIME", NULL, "Only events created before this time, or this long ago", 0},
             {"all", NULL, NULL, "Every sent event", 0},
+            {"consumer", "NAME", NULL, "The first event that this consumer missed, and all after it", 0},
             {"dry-run", NULL, NULL, "Only count what would be resent", 0},
             {"wait", NULL, NULL, "Wait until it has been sent", 0},
             {"timeout", "DURATION", "1h", "The longest that --wait waits", 0},

@@ -1,0 +1,51 @@
+-- Resends the first event that a consumer has missed, and all that followed it in that stream, so that each
+-- aggregate ends on its newest event. The result is that of replay.
+-- Access: operator
+CREATE OR REPLACE FUNCTION outbox.replay_missed(consumer text, dry_run boolean DEFAULT false) RETURNS jsonb
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
+SET plan_cache_mode = force_custom_plan
+-- hold warns of any time behind the pruned events, but the consumer has held these.
+SET client_min_messages = error AS $$
+DECLARE
+    job outbox.replay_job;
+    selected record;
+    summary jsonb;
+BEGIN
+    PERFORM outbox.check_name('consumer', consumer);
+    IF dry_run IS NULL THEN
+        PERFORM outbox.reject('dry_run', 'must be true or false');
+    ELSIF NOT EXISTS (SELECT FROM outbox.consumer_hold c WHERE c.name = consumer) THEN
+        PERFORM outbox.reject('consumer', 'must be one that `outboxd status` lists');
+    END IF;
+    job.created_at := clock_timestamp();
+    job.floors := ARRAY(SELECT (SELECT c.cleared_seq FROM outbox.consumer_hold c
+                                WHERE c.stream = n AND c.name = consumer AND c.missed)
+                        FROM generate_series(1, (SELECT max(s.id) FROM outbox.stream s)) n);
+
+    SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
+           max(e.created_at) AS newest, min(e.id) AS first, max(e.id) AS last
+    INTO selected FROM outbox.event e
+    WHERE outbox.replay_selects(e, NULL, NULL, NULL, NULL)
+      AND e.id IN (SELECT r.event FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
+                   JOIN outbox.receipt r ON r.stream = f.stream AND r.stream_seq > f.stream_seq AND NOT r.lost
+                   WHERE r.sent_at <= job.created_at);
+    summary := jsonb_build_object(
+        'events', selected.events, 'aggregates', selected.aggregates,
+        'oldest_created_at', outbox.audit_time(selected.oldest),
+        'newest_created_at', outbox.audit_time(selected.newest));
+
+    IF NOT dry_run AND selected.events > 0 THEN
+        IF (SELECT count(*) FROM outbox.replay_job) >= 100 THEN
+            RAISE EXCEPTION 'outbox: 100 replays are unfinished, which is the limit'
+                USING ERRCODE = 'program_limit_exceeded', HINT = 'Wait for them, or cancel some.';
+        END IF;
+        INSERT INTO outbox.replay_job AS j (created_at, floors, passed, last, events)
+        VALUES (job.created_at, job.floors, selected.first - 1, selected.last, selected.events)
+        RETURNING j.id INTO job.id;
+        PERFORM outbox.hold('outbox.replay.' || job.id, selected.oldest);
+        PERFORM outbox.note('replay', NULL, summary || jsonb_build_object('id', job.id, 'consumer', consumer));
+        PERFORM outbox.revise();
+    END IF;
+    RETURN summary || jsonb_build_object('id', job.id, 'dry_run', dry_run);
+END
+$$;
