@@ -172,6 +172,21 @@ tests:
               summary: "A stream of shop cannot be sent to"
               description: "`outboxd status` shows the stream's last error."
 
+  - name: "OutboxdDatabaseInDoubt: at once"
+    interval: 1m
+    input_series:
+      - series: outboxd_in_doubt{job="shop", instance="a"}
+        values: 0x3 1
+    alert_rule_test:
+      - {alertname: OutboxdDatabaseInDoubt, eval_time: 3m, exp_alerts: []}
+      - alertname: OutboxdDatabaseInDoubt
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop}
+            exp_annotations:
+              summary: "The database of shop may be a copy, so nothing is sent"
+              description: "Run `outboxd confirm moved` if it replaces the original, else `outboxd confirm copy`."
+
   - name: "OutboxdStreamHalted: at once"
     interval: 1m
     input_series:

@@ -17,7 +17,7 @@ struct chore_run {
 
 enum chore_scope {
     CHORE_LEADER,  /* only the holder of lane 0, which is one publisher but for a moment in a takeover */
-    CHORE_HOLDERS, /* every publisher that holds a lane */
+    CHORE_HOLDERS, /* every publisher that holds a lane, and all while the database may be a copy */
 };
 
 struct chore {

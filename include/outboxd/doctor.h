@@ -1,4 +1,4 @@
-/* A check of the whole set-up. It changes nothing and publishes nothing. */
+/* A check of the whole set-up. It changes nothing and publishes nothing to a stream. */
 #pragma once
 
 #include "outboxd/broker.h"

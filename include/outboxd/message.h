@@ -10,8 +10,10 @@
 /* One delivery of an event. All text is UTF-8 and stays the caller's. */
 struct envelope {
     const uint8_t *event_id;
+    bool given_id; /* by the application, so it may not be unique in the stream */
     int generation;
     int epoch;
+    const char *predecessor; /* "<epoch>:<event_id>" of the event before it, or NULL */
     int64_t aggregate_seq;
     int64_t created_us;
     const char *aggregate_type;
@@ -52,5 +54,7 @@ typedef const char *message_lookup(const void *message, const char *name);
 /* False unless the message is a well-formed one of this source. */
 bool message_identify(message_lookup *lookup, const void *message, const char *source_header,
                       struct message_identity *identity);
-/* Reads a Nats-Msg-Id: "<event_id>" or "<event_id>:<generation>". */
+/* 64 bits of a hash of a source and a time, the same on every machine. */
+uint64_t message_digest(const char *source, int64_t time_us);
+/* Reads a Nats-Msg-Id: "<event_id>[:<generation>][@<digest>]". */
 bool message_parse_id(const char *text, uint8_t event_id[UUID_BYTES], int *generation);

@@ -37,7 +37,8 @@ struct stats {
 
     bool database_up; /* connected, to a schema that this binary can serve */
     bool nats_up;
-    int epoch; /* 0 until known */
+    int in_doubt; /* 1 while the database may be a copy, so nothing is sent */
+    int epoch;    /* 0 until known */
     int lanes_held;
     int in_flight;
     int streams_down; /* in use, and not to be sent to now; the halted ones among them */

@@ -34,6 +34,9 @@ struct topology_route {
 struct topology {
     int64_t revision;
     int epoch;
+    /* Events up to this id keep the epoch before a restore. */
+    int64_t inherited_through;
+    int inherited_epoch;
     int lanes;
     int64_t installed_at_ms;
     const char *source;

@@ -36,6 +36,7 @@ enum attribute {
     CE_AGGREGATE_SEQ,
     CE_EPOCH,
     CE_GENERATION,
+    CE_PREDECESSOR,
     ATTRIBUTES,
 };
 
@@ -47,7 +48,7 @@ static const struct slice attribute_names[ATTRIBUTES] = {
     SLICE("ce-specversion"),   SLICE("ce-id"),         SLICE("ce-source"),
     SLICE("ce-type"),          SLICE("ce-time"),       SLICE("ce-datacontenttype"),
     SLICE("ce-aggregatetype"), SLICE("ce-subject"),    SLICE("ce-aggregateseq"),
-    SLICE("ce-epoch"),         SLICE("ce-generation"),
+    SLICE("ce-epoch"),         SLICE("ce-generation"), SLICE("ce-predecessor"),
 };
 
 struct header {

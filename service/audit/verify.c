@@ -208,11 +208,13 @@ bool verify(struct db *db, struct broker *broker, const struct verify_options *o
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 #endif
     struct run run = {.db = db, .broker = broker, .options = options, .topology = schema_topology(db, error)};
-    bool succeeded = run.topology != NULL && choose_streams(&run, error) && begin(&run, error) &&
-                     find_unaccounted(&run, error) && scan_streams(&run, error) &&
-                     record_result(&run, error) &&
-                     (options->action == VERIFY_REPORT || resolve_run(&run, error)) &&
-                     report_print(&run, error) && conclude(&run, error);
+    bool succeeded =
+        run.topology != NULL &&
+        (options->action == VERIFY_REPORT || db_execute(db, "SELECT outbox.require_home()", NULL, error)) &&
+        choose_streams(&run, error) && begin(&run, error) && find_unaccounted(&run, error) &&
+        scan_streams(&run, error) && record_result(&run, error) &&
+        (options->action == VERIFY_REPORT || resolve_run(&run, error)) && report_print(&run, error) &&
+        conclude(&run, error);
     /* If this fails, a later run clears up. */
     struct error ignored = {0};
     if (run.id[0] != '\0')

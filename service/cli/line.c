@@ -11,19 +11,13 @@ static const struct {
     const char *header, *member;
     bool number;
 } attributes[] = {
-    {"ce-id", "event_id", false},
-    {"ce-aggregatetype", "aggregate_type", false},
-    {"ce-subject", "aggregate_id", false},
-    {"ce-aggregateseq", "aggregate_seq", true},
-    {"ce-type", "event_type", false},
-    {"ce-time", "created_at", false},
-    {"ce-source", "source", false},
-    {"ce-epoch", "epoch", true},
-    {"ce-generation", "generation", true},
-    {"ce-datacontenttype", "content_type", false},
-    {"ce-specversion", NULL, false},
-    {"Nats-Msg-Id", NULL, false},
-    {NULL, NULL, false},
+    {"ce-id", "event_id", false},          {"ce-aggregatetype", "aggregate_type", false},
+    {"ce-subject", "aggregate_id", false}, {"ce-aggregateseq", "aggregate_seq", true},
+    {"ce-type", "event_type", false},      {"ce-time", "created_at", false},
+    {"ce-source", "source", false},        {"ce-epoch", "epoch", true},
+    {"ce-generation", "generation", true}, {"ce-datacontenttype", "content_type", false},
+    {"ce-predecessor", NULL, false},       {"ce-specversion", NULL, false},
+    {"Nats-Msg-Id", NULL, false},          {NULL, NULL, false},
 };
 
 /* Anyone may have written to the stream, and the output must stay valid UTF-8. */

@@ -106,6 +106,7 @@ void check_nats(struct checkup *checkup, const struct broker_config *config)
     if (checkup->max_event_bytes > 0)
         check_max_payload(checkup, broker_facts(broker)->max_payload);
 
+    check_channel(checkup, broker);
     const struct topology *topology = checkup->topology;
     if (check_jetstream(checkup, broker) && topology != NULL) {
         for (size_t i = 0; i < topology->stream_count; i++) {

@@ -106,6 +106,7 @@ static void check_tracking(struct checkup *checkup, const cJSON *problems)
 
 void check_outbox(struct checkup *checkup, const cJSON *status)
 {
+    check_home(checkup, json_member(status, "home"));
     check_publishers(checkup, status);
     check_delivery(checkup, status);
     check_parked(checkup, json_member(status, "parked"));

@@ -14,6 +14,7 @@ enum check {
     CHECK_DATABASE_SERVER,
     CHECK_SCHEMA,
     CHECK_GRANTS,
+    CHECK_HOME,
     CHECK_SNAPSHOTS,
     CHECK_NATS,
     CHECK_NATS_VERSION,
@@ -62,8 +63,11 @@ bool checkup_is_silent(const struct checkup *checkup, enum check check);
 void check_database(struct checkup *checkup, const struct db_config *config);
 /* Judges the result of outbox.status(). */
 void check_outbox(struct checkup *checkup, const cJSON *status);
+void check_home(struct checkup *checkup, const cJSON *home);
 void check_retention(struct checkup *checkup, const cJSON *retention);
 void check_audits(struct checkup *checkup, const cJSON *status);
+/* Whether publishers can ask each other about copies of the database. */
+void check_channel(struct checkup *checkup, struct broker *broker);
 void check_nats(struct checkup *checkup, const struct broker_config *config);
 void check_stream(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream);
 

@@ -17,6 +17,7 @@ static const char *const check_names[CHECKS] = {
     [CHECK_DATABASE_SERVER] = "database_server",
     [CHECK_SCHEMA] = "schema",
     [CHECK_GRANTS] = "grants",
+    [CHECK_HOME] = "home",
     [CHECK_SNAPSHOTS] = "snapshots",
     [CHECK_NATS] = "nats",
     [CHECK_NATS_VERSION] = "nats_version",

@@ -229,6 +229,11 @@ void status_print(const cJSON *status, struct buffer *out)
     const cJSON *parked = json_member(status, "parked");
     const cJSON *waiting = json_member(status, "waiting");
     line(out, "Outbox", "%s, epoch %" PRId64, status_text(status, "source"), json_int(status, "epoch"));
+    const cJSON *home = json_member(status, "home");
+    if (json_text(home, "problem") != NULL) {
+        line(out, "In doubt", "%s", status_text(home, "problem"));
+        line(out, "", "%s", status_text(home, "remedy"));
+    }
     print_backlog(json_member(status, "backlog"), out);
     line(out, "Parked", "%s event%s", count_of(parked, "count", count), plural(parked, "count"));
     line(out, "Waiting", "%s aggregate%s", count_of(waiting, "count", count), plural(waiting, "count"));

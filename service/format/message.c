@@ -3,7 +3,11 @@
 #include "outboxd/clock.h"
 
 #include <cjson/cJSON.h>
+#include <endian.h>
+#include <inttypes.h>
 #include <limits.h>
+#include <openssl/sha.h>
+#include <stdio.h>
 #include <strings.h>
 
 static bool is_subject_byte(char c)
@@ -123,6 +127,18 @@ static void add_application_headers(struct buffer *out, const char *headers)
     cJSON_Delete(parsed);
 }
 
+uint64_t message_digest(const char *source, int64_t time_us)
+{
+    struct buffer text = {0};
+    unsigned char hash[SHA256_DIGEST_LENGTH];
+    uint64_t digest;
+    buffer_printf(&text, "%" PRId64 " %s", time_us, source);
+    SHA256((const unsigned char *)text.data, text.length, hash);
+    buffer_free(&text);
+    memcpy(&digest, hash, sizeof digest);
+    return be64toh(digest);
+}
+
 void message_add_headers(struct buffer *out, const struct envelope *envelope)
 {
     char id[UUID_TEXT_SIZE];
@@ -135,6 +151,11 @@ void message_add_headers(struct buffer *out, const struct envelope *envelope)
     if (envelope->generation > 0) {
         buffer_add_text(out, ":");
         buffer_add_number(out, (uint64_t)envelope->generation);
+    }
+    /* The stream drops a message for its id alone, so no other event may have the same. */
+    if (envelope->given_id)
+        buffer_printf(out, "@%016" PRIx64, message_digest(envelope->source_header, envelope->created_us));
+    if (envelope->generation > 0) {
         buffer_add_text(out, "\r\nce-generation: ");
         buffer_add_number(out, (uint64_t)envelope->generation);
     }
@@ -158,6 +179,10 @@ void message_add_headers(struct buffer *out, const struct envelope *envelope)
     message_add_header_value(out, envelope->aggregate_id);
     buffer_add_text(out, "\r\nce-aggregateseq: ");
     buffer_add_number(out, (uint64_t)envelope->aggregate_seq);
+    if (envelope->predecessor != NULL && envelope->epoch > 1) {
+        buffer_add_text(out, "\r\nce-predecessor: ");
+        buffer_add_text(out, envelope->predecessor);
+    }
     if (envelope->headers != NULL)
         add_application_headers(out, envelope->headers);
     buffer_add_text(out, "\r\nce-epoch: ");
@@ -182,10 +207,15 @@ bool message_parse_id(const char *text, uint8_t event_id[UUID_BYTES], int *gener
 {
     if (text == NULL)
         return false;
-    size_t length = strcspn(text, ":");
+    size_t length = strcspn(text, ":@");
     *generation = 0;
+    if (text[length] != ':')
+        return text_parse_uuid(text, length, event_id);
+    char digits[16];
+    const char *rest = text + length + 1;
     return text_parse_uuid(text, length, event_id) &&
-           (text[length] == '\0' || parse_small_number(text + length + 1, generation));
+           snprintf(digits, sizeof digits, "%.*s", (int)strcspn(rest, "@"), rest) < (int)sizeof digits &&
+           parse_small_number(digits, generation);
 }
 
 bool message_identify(message_lookup *lookup, const void *message, const char *source_header,

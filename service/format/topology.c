@@ -54,6 +54,8 @@ static bool parse(struct topology *topology)
     int64_t lanes = json_int(json, "lanes");
     topology->revision = json_int(json, "revision");
     topology->epoch = (int)json_int(json, "epoch");
+    topology->inherited_through = json_int(json, "inherited_through");
+    topology->inherited_epoch = (int)json_int(json, "inherited_epoch");
     topology->lanes = (int)lanes;
     topology->installed_at_ms = json_int(json, "installed_at_ms");
     topology->source = json_text(json, "source");

@@ -288,6 +288,8 @@ static const struct metric metrics[] = {
      GAUGE(streams_down)},
     {"outboxd_streams_halted", "gauge",
      "Streams that lost more than resend_window, and wait for an operator.", GAUGE(streams_halted)},
+    {"outboxd_in_doubt", "gauge",
+     "1 while the database may be a copy, and nothing is sent until `outboxd confirm`.", GAUGE(in_doubt)},
     {"outboxd_build_info", "gauge", "Always 1; its label is the version.", .write = write_build},
     {"process_start_time_seconds", "gauge", "When the process started, since 1970.",
      .write = write_start_time},

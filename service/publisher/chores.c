@@ -36,8 +36,9 @@ static void done(void *argument)
 static bool is_in_scope(const struct publisher *publisher, const struct chore *chore)
 {
     return publisher->ending.phase <= PHASE_DRAINING &&
-           (chore->scope == CHORE_LEADER ? publisher->lease.holds[0] == HOLD_SERVING
-                                         : publisher->stats.lanes_held > 0);
+           (chore->scope == CHORE_LEADER
+                ? publisher->lease.holds[0] == HOLD_SERVING
+                : publisher->stats.lanes_held > 0 || publisher->home.state == HOME_IN_DOUBT);
 }
 
 int64_t chores_step(struct publisher *publisher, int64_t now_ms)

@@ -24,6 +24,7 @@ static void enter(struct publisher *publisher, enum phase phase, int64_t limit_m
     } else if (phase == PHASE_LEAVING) {
         lease_beat(publisher);
     } else if (phase == PHASE_CLOSING) {
+        home_cancel(publisher);
         sends_close(publisher);
         link_stop(publisher->link);
     }
@@ -41,14 +42,21 @@ void ending_left(struct publisher *publisher)
         publisher->ending.deadline_ms = 0;
 }
 
+bool ending_give_up_drain(struct publisher *publisher, const struct error *error)
+{
+    if (publisher->ending.phase != PHASE_DRAINING)
+        return false;
+    publisher->ending.outcome = *error;
+    settle(publisher);
+    return true;
+}
+
 void ending_database_failed(struct publisher *publisher, const struct error *error)
 {
     /* A drain is a job with someone waiting for it, and no wait brings a schema. */
-    if (publisher->config.drain && publisher->ending.phase == PHASE_DRAINING && publisher->topology == NULL &&
-        error->kind != ERROR_UNAVAILABLE && !publisher->config.migrate) {
-        publisher->ending.outcome = *error;
-        settle(publisher);
-    }
+    if (publisher->config.drain && publisher->topology == NULL && error->kind != ERROR_UNAVAILABLE &&
+        !publisher->config.migrate)
+        ending_give_up_drain(publisher, error);
 }
 
 static void on_answer(void *argument, const struct rows *rows, const struct error *error)
@@ -107,6 +115,7 @@ static int64_t drain(struct publisher *publisher, int64_t now_ms)
     /* The first check of a stream may find a loss, and so more to send. */
     bool checking =
         publisher->lease.boot == 0 || publisher->loading ||
+        (publisher->stats.nats_up && publisher->home.state != HOME_HERE) ||
         (publisher->stats.lanes_held > 0 && publisher->stats.nats_up && watch_is_checking(publisher));
     if (ending->upto >= 0 && (now_ms < ending->ask_ms || checking))
         return MIN_OF(ending->deadline_ms, checking ? now_ms + ASK_MS : ending->ask_ms);

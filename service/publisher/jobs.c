@@ -25,6 +25,8 @@ enum {
     COLUMN_CONTENT_TYPE,
     COLUMN_HEADERS,
     COLUMN_PAYLOAD,
+    COLUMN_GIVEN_ID,
+    COLUMN_PREDECESSOR,
     COLUMN_SUMMARY,
 };
 
@@ -39,11 +41,17 @@ void delivery_free(void *message)
 static struct delivery *make_delivery(struct publisher *publisher, const struct rows *rows, int row,
                                       const struct relay_item *item, const char *subject)
 {
+    const struct topology *topology = publisher->topology;
     int epoch = (int)rows_int(rows, row, COLUMN_EPOCH);
+    if (epoch == 0)
+        epoch = rows_int(rows, row, COLUMN_EVENT) <= topology->inherited_through ? topology->inherited_epoch
+                                                                                 : topology->epoch;
     const struct envelope envelope = {
         .event_id = (const uint8_t *)rows_text(rows, row, COLUMN_EVENT_ID),
         .generation = (int)rows_int(rows, row, COLUMN_GENERATION),
-        .epoch = epoch != 0 ? epoch : publisher->topology->epoch,
+        .given_id = rows_bool(rows, row, COLUMN_GIVEN_ID),
+        .epoch = epoch,
+        .predecessor = rows_text(rows, row, COLUMN_PREDECESSOR),
         .aggregate_seq = item->seq,
         .created_us = rows_time_us(rows, row, COLUMN_CREATED_AT),
         .aggregate_type = rows_text(rows, row, COLUMN_AGGREGATE_TYPE),
@@ -52,7 +60,7 @@ static struct delivery *make_delivery(struct publisher *publisher, const struct 
         .marker_type = rows_text(rows, row, COLUMN_MARKER_TYPE),
         .content_type = rows_text(rows, row, COLUMN_CONTENT_TYPE),
         .headers = rows_text(rows, row, COLUMN_HEADERS),
-        .source_header = publisher->topology->source_header,
+        .source_header = topology->source_header,
     };
     const char *payload = rows_text(rows, row, COLUMN_PAYLOAD);
     struct delivery *delivery = memory_resize(NULL, sizeof *delivery);

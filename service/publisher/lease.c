@@ -29,6 +29,7 @@ void lease_forget(struct publisher *publisher)
     lease->boot = lease->until_us = 0;
     lease->winding_down = false;
     relay_set_lease(publisher->relay, 0);
+    home_cancel(publisher);
     count_lanes(publisher);
 }
 
@@ -100,6 +101,7 @@ static void take_result(struct publisher *publisher, const cJSON *result)
     count_lanes(publisher);
     if (publisher->stats.lanes_held != held)
         log_info("holding %d of %d lanes", publisher->stats.lanes_held, publisher->topology->lanes);
+    home_take_status(publisher, json_member(result, "home"));
     if (json_bool(result, "due"))
         relay_poke(publisher->relay);
 }

@@ -34,6 +34,7 @@ void publisher_step(struct publisher *publisher)
         if (job != NULL)
             jobs_start(publisher, job);
         lease_step(publisher);
+        home_step(publisher, now_us / 1000);
         wake_us = earlier(wake_us, watch_step(publisher, now_us / 1000));
         wake_us = earlier(wake_us, chores_step(publisher, now_us / 1000));
         int64_t relay_us = relay_wake_time(publisher->relay);

@@ -16,7 +16,9 @@ enum {
 
 static void close_work(void *argument)
 {
-    sender_close(((struct connection *)argument)->sender);
+    struct connection *connection = argument;
+    home_close_channel(connection);
+    sender_close(connection->sender);
 }
 
 static void close_done(void *argument)

@@ -1,6 +1,7 @@
 /* The publisher's state, shared by the files of this folder. Only the loop touches it. */
 #pragma once
 
+#include "home_check.h"
 #include "inspection.h"
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
@@ -24,6 +25,9 @@ struct connection {
     struct publisher *publisher;
     struct sender *sender;
     int users;
+    /* The home check's, and touched by the loop only while none runs. */
+    struct channel *channel;
+    char *channel_source; /* set also if the channel was denied */
     struct error error;
 };
 
@@ -71,6 +75,20 @@ struct lease {
     bool beating, again, leaving;
     uint64_t session;
     struct event *timer;
+};
+
+enum home_state {
+    HOME_UNKNOWN, /* until the next heartbeat */
+    HOME_UNCHECKED,
+    HOME_HERE,
+    HOME_IN_DOUBT,
+};
+
+/* Whether this database may publish, as outbox.home_standing says. */
+struct home {
+    enum home_state state;
+    struct home_check *running;
+    int64_t ask_ms, look_ms, failing_since_ms;
 };
 
 struct chore_slot {
@@ -130,6 +148,7 @@ struct publisher {
     int64_t job_max_payload;
     struct buffer scratch;
     struct lease lease;
+    struct home home;
     struct watch *watches[TOPOLOGY_STREAMS_MAX];
     int watch_top;
     struct chore_slot chores[8];
@@ -159,6 +178,15 @@ void lease_shrink(struct publisher *publisher, int keep);
 void lease_step(struct publisher *publisher);
 /* Adds two arrays: the lanes held, and their tokens. */
 void lease_add_lanes(const struct publisher *publisher, struct params *params);
+
+/* home.c */
+/* Takes the member `home` of a heartbeat's answer. */
+void home_take_status(struct publisher *publisher, const cJSON *status);
+void home_step(struct publisher *publisher, int64_t now_ms);
+/* Forgets what the database said, and asks a running check to end soon. */
+void home_cancel(struct publisher *publisher);
+/* On a task, when no check uses the connection. */
+void home_close_channel(struct connection *connection);
 
 /* jobs.c */
 void jobs_start(struct publisher *publisher, const struct relay_job *job);
@@ -198,4 +226,6 @@ void ending_open(struct publisher *publisher);
 int64_t ending_step(struct publisher *publisher, int64_t now_ms);
 /* The heartbeat that hands the lanes back has ended. */
 void ending_left(struct publisher *publisher);
+/* Ends a drain that cannot succeed. False if there is none. */
+bool ending_give_up_drain(struct publisher *publisher, const struct error *error);
 void ending_database_failed(struct publisher *publisher, const struct error *error);

@@ -42,6 +42,6 @@ BEGIN
         END IF;
     END IF;
     RETURN outbox.store(aggregate_type, aggregate_id, event_type, body, content_type, headers,
-                        idempotency_key, coalesce(event_id, gen_random_uuid()));
+                        idempotency_key, event_id);
 END
 $$;

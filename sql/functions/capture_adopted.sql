@@ -45,7 +45,7 @@ BEGIN
     INTO same FROM outbox.event e WHERE e.event_id = own_uuid;
     IF same IS NOT TRUE THEN
         PERFORM outbox.store(own_type, own_id, own_event, body, content_type, NULL, NULL,
-                             coalesce(CASE WHEN same IS NULL THEN own_uuid END, gen_random_uuid()));
+                             CASE WHEN same IS NULL THEN own_uuid END);
     END IF;
     RETURN NULL;
 END

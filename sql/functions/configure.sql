@@ -14,6 +14,7 @@ BEGIN
     END IF;
     value := outbox.check_setting(known.name, known.kind, coalesce(value, known.default_value));
     previous := outbox.get_setting(known.name);
+    PERFORM outbox.home_allow_setting(known.name, previous, value);
     -- Stored even when it is the default, so that a later release's default cannot change it.
     INSERT INTO outbox.setting VALUES (known.name, configure.value)
     ON CONFLICT ON CONSTRAINT setting_pkey DO UPDATE SET value = excluded.value;

@@ -2,6 +2,7 @@
 CREATE OR REPLACE FUNCTION outbox.lock_counter(aggregate_type text, aggregate_id text) RETURNS outbox.counter
 LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
+    ignored boolean := outbox.keep_in_step();
     locked outbox.counter;
 BEGIN
     LOOP

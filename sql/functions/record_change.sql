@@ -11,8 +11,7 @@ DECLARE
     ignored uuid := outbox.store(
         aggregate_type, aggregate_id,
         CASE WHEN before IS NULL THEN 'inserted' WHEN after IS NULL THEN 'deleted' ELSE 'updated' END,
-        convert_to(outbox.change_payload(key, before, after, json_nulls), 'UTF8'), NULL, NULL, NULL,
-        gen_random_uuid());
+        convert_to(outbox.change_payload(key, before, after, json_nulls), 'UTF8'), NULL, NULL, NULL, NULL);
 BEGIN
     IF maybe_late THEN
         PERFORM outbox.put_in_order(aggregate_type, aggregate_id, after, (

@@ -13,7 +13,8 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);
     expires timestamptz := clock_timestamp() + lease_ms * interval '1 millisecond';
-    this_boot bigint := (SELECT b.id FROM outbox.boot_id b);
+    home jsonb;
+    this_boot bigint;
     this_revision bigint;
     gone uuid[];
     share integer;
@@ -21,14 +22,8 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE EXCEPTION 'outbox: a publisher needs READ COMMITTED' USING ERRCODE = 'invalid_transaction_state';
     END IF;
-    IF this_boot IS NULL THEN
-        INSERT INTO outbox.boot (id) VALUES (extract(epoch FROM clock_timestamp()) * 1e6) ON CONFLICT DO NOTHING;
-        IF FOUND THEN
-            DELETE FROM outbox.publisher;
-            UPDATE outbox.lane SET holder = NULL WHERE holder IS NOT NULL;
-        END IF;
-        this_boot := (SELECT b.id FROM outbox.boot_id b);
-    END IF;
+    this_boot := outbox.current_boot();
+    home := outbox.home_beat();
 
     -- Waits for whoever is ending this lease, and then finds its lanes gone.
     INSERT INTO outbox.publisher AS p
@@ -60,7 +55,7 @@ BEGIN
     SELECT (outbox.lane_count() + live.total - live.rank) / live.total INTO share
     FROM (SELECT p.id, row_number() OVER (ORDER BY p.joined_at, p.id) AS rank, count(*) OVER () AS total
           FROM outbox.publisher p WHERE p.ready OR NOT EXISTS (SELECT FROM outbox.publisher r WHERE r.ready)) live
-    WHERE live.id = publisher;
+    WHERE live.id = publisher AND home ->> 'state' = 'home';
     IF share > 0 THEN
         UPDATE outbox.lane SET holder = publisher, token = token + 1 WHERE lane = ANY (ARRAY(
             SELECT l.lane FROM outbox.lane l WHERE l.holder IS NULL ORDER BY l.lane
@@ -69,7 +64,7 @@ BEGIN
     END IF;
 
     RETURN (SELECT json_build_object(
-        'boot', this_boot, 'revision', this_revision, 'share', coalesce(share, 0),
+        'home', home, 'boot', this_boot, 'revision', this_revision, 'share', coalesce(share, 0),
         'oldest_binary', (outbox.installed()).oldest_binary,
         'lanes', coalesce(array_agg(l.lane), '{}'), 'tokens', coalesce(array_agg(l.token), '{}'),
         'due', EXISTS (

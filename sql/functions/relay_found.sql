@@ -22,7 +22,7 @@ BEGIN
         RETURN NULL;
     END IF;
     WITH m AS MATERIALIZED (
-        SELECT u.*, (SELECT e.id FROM outbox.event e WHERE e.event_id = u.event_id) AS event
+        SELECT u.*, (SELECT e.id FROM outbox.event_of(u.event_id, u.created_at) e) AS event
         FROM unnest(event_ids, generations, epochs, stream_seqs, created_ats)
              u (event_id, generation, epoch, stream_seq, created_at)
     ), news AS MATERIALIZED (

@@ -7,7 +7,7 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cach
 DECLARE
     queued bigint;
 BEGIN
-    PERFORM pg_current_xact_id();
+    PERFORM pg_current_xact_id(), outbox.keep_in_step();
     WITH added AS (
         INSERT INTO outbox.queue (pos, event, ref, seq, generation, size, lane, through, epoch)
         SELECT nextval('outbox.position'), e.id, e.ref, e.seq, coalesce(r.generation, 0) + 1, e.size,

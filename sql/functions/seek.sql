@@ -1,19 +1,20 @@
 -- Gives up the events missing before a message, so that accept will apply it. Returns how many numbers
--- were passed over: 0, with nothing changed, if accept would not have answered 'gap'.
+-- were passed over, or 1 where a new epoch leaves that unknown: 0, with nothing changed, if accept would not have answered 'gap'.
 -- Access: consumer
 CREATE OR REPLACE FUNCTION outbox.seek(consumer text, headers jsonb) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    message outbox.acceptance := outbox.read_headers(consumer, headers);
+    flat jsonb := outbox.flatten_headers(headers);
+    message outbox.acceptance := outbox.read_headers(consumer, flat);
     reached outbox.acceptance := outbox.lock_acceptance(message);
 BEGIN
-    IF message.epoch < reached.epoch OR message.seq <= reached.seq + 1 THEN
+    IF outbox.judge_message(message, reached, flat) <> 'gap' THEN
         RETURN 0;
     END IF;
     message.seq := message.seq - 1;
     message.event_id := NULL;
-    PERFORM outbox.save_acceptance(message);
-    RETURN message.seq - reached.seq;
+    PERFORM outbox.save_acceptance(message, reached);
+    RETURN greatest(message.seq - reached.seq, 1);
 END
 $$;
 
@@ -43,10 +44,12 @@ BEGIN
     ELSIF (epoch >= 1) IS NOT TRUE THEN
         PERFORM outbox.reject('epoch', 'must be 1 or more');
     END IF;
-    wanted := ROW(aggregate_seq, epoch, NULL::uuid, consumer, convert_to(source, 'UTF8'),
-                  convert_to(aggregate_type, 'UTF8'), convert_to(aggregate_id, 'UTF8'));
+    SELECT aggregate_seq, epoch, consumer, convert_to(source, 'UTF8'), convert_to(aggregate_type, 'UTF8'),
+           convert_to(aggregate_id, 'UTF8')
+    INTO wanted.seq, wanted.epoch, wanted.consumer, wanted.source, wanted.aggregate_type, wanted.aggregate_id;
     reached := outbox.lock_acceptance(wanted);
-    PERFORM outbox.save_acceptance(wanted);
+    -- As if it had always stood there, so that all of the earlier epochs counts as applied.
+    PERFORM outbox.save_acceptance(wanted, wanted);
     RETURN wanted.seq - reached.seq;
 END
 $$;

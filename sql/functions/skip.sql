@@ -9,7 +9,7 @@ DECLARE
     refusal text;
     dropped outbox.queue;
 BEGIN
-    PERFORM outbox.check_name('reason', reason);
+    PERFORM outbox.check_name('reason', reason), outbox.keep_in_step();
     IF marker IS NULL THEN
         PERFORM outbox.reject('marker', 'must be true or false');
     END IF;

@@ -35,6 +35,7 @@ BEGIN
     RETURN jsonb_build_object(
         'time', outbox.audit_time(statement_timestamp()),
         'source', outbox.get_setting('source'),
+        'home', outbox.home_status(),
         'epoch', (SELECT i.epoch FROM outbox.instance i),
         'backlog', jsonb_build_object(
             'events', greatest((SELECT sum(n) FROM unnest(backlog.by_lane) n), parked.total + waiting.total),

@@ -1,4 +1,5 @@
--- Numbers an event and queues it. Checks nothing; the caller pins search_path.
+-- Numbers an event and queues it. Checks nothing; the caller pins search_path. `event_id` is NULL unless the
+-- application gave one.
 --
 -- The counter's row lock lasts until commit, so number order is commit order and a rollback leaves
 -- no gap. Each update in one transaction walks all earlier versions of the row, which is quadratic,
@@ -8,11 +9,13 @@ CREATE OR REPLACE FUNCTION outbox.store(aggregate_type text, aggregate_id text, 
                                         scoped_key text, event_id uuid) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
+    own_id uuid := coalesce(event_id, gen_random_uuid());
     own_ref bigint;
     own_seq bigint;
     own_pos bigint;
     past_burst boolean := false;
     dozing boolean;
+    ignored boolean := outbox.keep_in_step();
 BEGIN
     INSERT INTO outbox.counter AS c (last_seq, xact, burst, aggregate_type, aggregate_id)
     VALUES (1, pg_current_xact_id(), 1, store.aggregate_type, store.aggregate_id)
@@ -26,10 +29,10 @@ BEGIN
     END IF;
 
     -- Position and time are drawn under the lock, so that they rise with the number.
-    INSERT INTO outbox.event (id, ref, seq, created_at, event_id, uncounted, aggregate_type, aggregate_id,
-                              event_type, payload, content_type, headers, idempotency_key)
-    VALUES (nextval('outbox.position'), own_ref, own_seq, clock_timestamp(), store.event_id, past_burst,
-            store.aggregate_type, store.aggregate_id, store.event_type, store.payload, store.content_type,
+    INSERT INTO outbox.event (id, ref, seq, created_at, event_id, given_id, uncounted, aggregate_type,
+                              aggregate_id, event_type, payload, content_type, headers, idempotency_key)
+    VALUES (nextval('outbox.position'), own_ref, own_seq, clock_timestamp(), own_id, store.event_id IS NOT NULL,
+            past_burst, store.aggregate_type, store.aggregate_id, store.event_type, store.payload, store.content_type,
             store.headers, scoped_key)
     RETURNING id, id <= pg_sequence_last_value('outbox.bell') INTO own_pos, dozing;
     INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
@@ -37,6 +40,6 @@ BEGIN
     IF dozing THEN
         PERFORM outbox.ring();
     END IF;
-    RETURN event_id;
+    RETURN own_id;
 END
 $$;

@@ -7,6 +7,7 @@ SET enable_nestloop = off SET enable_mergejoin = off SET jit = off SET work_mem 
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     own_type text := (outbox.tracked_table(rel, true)).aggregate_type;
+    ignored boolean := outbox.keep_in_step();
     own_xact xid8 := pg_current_xact_id();
     -- 90 random bits for the batch, so that its ids fill a few pages of their index, not one page each.
     prefix text := left(gen_random_uuid()::text, 28);

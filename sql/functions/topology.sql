@@ -7,6 +7,8 @@ BEGIN
     RETURN (SELECT json_build_object(
         'revision', i.revision,
         'epoch', i.epoch,
+        'inherited_through', i.inherited_through,
+        'inherited_epoch', i.inherited_epoch,
         'lanes', outbox.lane_count(),
         'installed_at_ms', floor(extract(epoch FROM i.installed_at) * 1000),
         'source', outbox.get_setting('source'),

@@ -52,7 +52,7 @@ def test_filters_and_late_starters(env):
 
 
 def test_a_new_epoch_may_repeat_numbers_but_not_skip_them(env):
-    assert answers(env, 1, 2, 3, (2, 2), (2, 2), 3, 4, (3, 2), (5, 3), (4, 3)) == "aaaadddaga"
+    assert answers(env, 1, 2, 3, (2, 2), (2, 2), 3, 4, (3, 2), (5, 3), (4, 3)) == "aaaaddsaga"
     assert accept(env, {**headers(4, 3), "ce-epoch": "4"}) == "duplicate", "the same event, sent in two epochs"
     assert answers(env, (5, 4)) == "a"
 

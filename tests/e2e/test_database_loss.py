@@ -1,7 +1,10 @@
 """A database that crashes, fails over or goes back in time."""
 
 import json
+import os
+import signal
 
+import psycopg
 import pytest
 
 from support import stays_true, wait_until
@@ -61,6 +64,7 @@ def test_restored_dump_starts_a_new_epoch(lab):
     restored = lab.env(pg=lab.postgres(), nats=env.nats, migrate=False)
     restored.pg.psql(dump, database=restored.database)
     restored.emit()
+    restored.run("confirm", "moved")
     restored.drain()
     assert history(restored) == NINE_THEN_A_NEW_SIXTH
 
@@ -73,6 +77,7 @@ def test_dump_restored_under_a_running_publisher_starts_a_new_epoch(lab):
     send(env, 4)
     wait_until(lambda: env.pg.psql(f"DROP SCHEMA outbox CASCADE;\n{dump}", "--single-transaction",
                                    database=env.database, check=False).returncode == 0, "the restore")
+    env.run("confirm", "moved")
     send(env, 1)
     assert history(env) == NINE_THEN_A_NEW_SIXTH
 
@@ -86,6 +91,89 @@ def test_same_copy_restored_twice_gets_a_third_epoch(env):
         env.drain()
         env.pg.put_back(copy)
     assert history(env)[5:] == [(1, 6), (2, 6), (3, 6)]
+
+
+def answers(lab, env, messages):
+    consumer = lab.env(nats=env.nats)
+    return [consumer.one("SELECT outbox.accept('billing', %s::jsonb)", [json.dumps(each.headers)]) for each in messages]
+
+
+@pytest.mark.parametrize("fate", ["purged", "deleted", "only_ours_purged"])
+def test_restore_with_no_witness_starts_an_epoch_that_no_earlier_restore_has_used(lab, env, fate):
+    env.js.create_stream(duplicate_window=SECOND // 10)
+    env.configure(on_loss="continue", resend_window="0")
+    env.emit_many(2)
+    env.drain()
+    env.js.js_publish("outbox.other")
+    env.emit("order", 1, "inherited")
+    copy, seen = env.pg.cold_copy(), env.messages()[:2]
+    for _ in range(3):
+        env.emit()
+        env.drain()
+        seen += [message for message in env.messages() if message.subject != "outbox.other"][-2:]
+        if fate == "deleted":
+            env.js.delete_stream()
+        else:
+            env.js.api("STREAM.PURGE.OUTBOX", {} if fate == "purged" else {"filter": "outbox.order.>"})
+        env.pg.put_back(copy)
+    assert [message.number for message in seen] == [1, 2, 3, 4, 3, 4, 3, 4]
+    # Number 3 was in the backup, and is the same event each time. Number 4 never is.
+    assert answers(lab, env, seen) == ["apply"] * 4 + ["duplicate", "apply"] * 2
+
+
+def test_new_epoch_is_entered_at_its_first_event(lab, env):
+    env.emit()
+    env.drain()
+    copy = env.pg.cold_copy()
+    env.emit_many(4)
+    env.drain()
+    env.pg.put_back(copy)
+    env.emit_many(3)
+    env.drain()
+    env.run("verify", "--accept-loss")
+    env.run("verify")
+    old, new = env.messages()[:5], [None, *env.messages()[5:]]
+    assert answers(lab, env, [*old[:2], new[2], new[1], new[2], new[3]]) == ["apply"] * 2 + ["gap"] + ["apply"] * 3
+    assert answers(lab, env, [*old[:4], new[3], new[2], new[1], new[3], new[2], new[3], old[3], old[4]]) == [
+        *["apply"] * 4, "gap", "gap", "apply", "gap", "apply", "apply", "duplicate", "superseded"]
+
+
+def test_id_that_is_given_again_after_a_restore_is_stored_again(env):
+    insert = ("INSERT INTO outbox.events (event_id, aggregate_type, aggregate_id, event_type, payload)"
+              " VALUES ('0b8f6c1e-5a7d-4c3b-9e21-7d4f0a6b8c55', 'order', %s, 'placed', '{}')")
+    copy = env.pg.cold_copy()
+    env.sql(insert, ["before"])
+    env.drain()
+    env.pg.put_back(copy)
+    env.sql(insert, ["after"])
+    env.drain()
+    assert [message.aggregate[1] for message in env.messages()] == ["before", "after"]
+    assert env.one("SELECT stream_seq FROM outbox.events") == 2
+
+
+@pytest.mark.parametrize("crash", ["server", "backend"])
+def test_crash_is_noticed_where_unlogged_tables_survive_it(lab, crash):
+    env = lab.env(pg=lab.postgres(fsync=True, settings={"wal_writer_delay": "10s", "wal_writer_flush_after": "1GB"}))
+    env.js.create_stream(duplicate_window=SECOND)
+    env.sql("ALTER TABLE outbox.boot SET LOGGED; ALTER TABLE outbox.publisher SET LOGGED")
+    publisher = env.start(database_url=env.url(port=lab.pgbouncer(env.pg).port))
+    send(env, 1)
+    env.emit_many(50, aggregates=50)
+    env.wait_sent()
+    boot = env.one("SELECT id FROM outbox.boot_id")
+    publisher.freeze()
+    if crash == "server":
+        env.pg.crash()
+        env.pg.start()
+    else:
+        os.kill(env.one("SELECT pg_backend_pid()"), signal.SIGKILL)
+        wait_until(lambda: "reinitializing" in env.pg.log(), "the server to start again")
+        wait_until(env.states, "the recovery to end", ignore=psycopg.OperationalError)
+    assert env.states().get("pending"), "the crash took back no mark, so the test would prove nothing"
+    publisher.thaw()
+    env.wait_sent()
+    env.assert_delivered()
+    assert env.one("SELECT id FROM outbox.boot_id") != boot
 
 
 def test_three_publishers_start_one_epoch(env):

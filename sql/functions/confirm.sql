@@ -1,0 +1,57 @@
+-- Says what this database is, so that sending goes on. Returns false if that changed nothing.
+--   moved   the outbox's new home. It keeps the source; publishers start a new epoch unless nothing is forgotten.
+--   copy    a copy beside the original. It takes a new source, and forgets the events that it inherited. Unless
+--           `same_stream`, the setting `stream` must have been given here first, and the routes go.
+-- Access: operator
+CREATE OR REPLACE FUNCTION outbox.confirm(what text, same_stream boolean DEFAULT false) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
+DECLARE
+    kind text := lower(btrim(what));
+    own outbox.standing;
+    detail jsonb := '{}';
+BEGIN
+    IF kind IS NULL OR kind NOT IN ('moved', 'copy') THEN
+        PERFORM outbox.reject('what', format('must be moved or copy, not %s', coalesce(to_json(left(what, 80)), 'null')));
+    ELSIF same_stream IS NULL OR same_stream AND kind = 'moved' THEN
+        PERFORM outbox.reject('same_stream', 'must be true or false, and goes with copy');
+    END IF;
+    SELECT * INTO own FROM outbox.standing FOR UPDATE;
+    IF NOT FOUND THEN
+        RAISE EXCEPTION 'outbox: the seed rows are missing'
+            USING ERRCODE = 'object_not_in_prerequisite_state', HINT = 'Put them back with `outboxd migrate`.';
+    END IF;
+    PERFORM outbox.keep_in_step();
+
+    IF outbox.home_standing() = 'home' THEN
+        -- A script that is run twice must neither fail nor erase what the copy has done since.
+        IF kind = 'moved' OR (SELECT j.detail ->> 'as' <> 'moved' FROM outbox.journal j WHERE j.action = 'confirm'
+                              ORDER BY j.id DESC LIMIT 1) THEN
+            RETURN false;
+        ELSIF EXISTS (SELECT FROM (SELECT r.sent_at FROM outbox.receipt r ORDER BY r.event DESC LIMIT 1) newest
+                      WHERE newest.sent_at > own.checked_at) THEN
+            RAISE EXCEPTION 'outbox: this database is publishing as the outbox''s home, and a copy forgets its events'
+                USING ERRCODE = 'object_not_in_prerequisite_state',
+                      HINT = 'If it is a copy all the same, stop its publishers, restart PostgreSQL, and confirm again.';
+        END IF;
+    END IF;
+    IF kind = 'moved' THEN
+        PERFORM outbox.home_move_in(false);
+        PERFORM outbox.revise();
+        PERFORM outbox.make_durable();
+    ELSIF NOT same_stream AND own.stream_told_in IS DISTINCT FROM outbox.home_key() # outbox.server_key() THEN
+        RAISE EXCEPTION 'outbox: a copy must be told its stream, or its events would reach the consumers of %',
+                        outbox.get_setting('stream')
+            USING ERRCODE = 'invalid_parameter_value',
+                  HINT = 'Give --set stream=NAME, and on the same NATS --set subject=TEMPLATE; or --same-stream. '
+                         'In SQL, call outbox.configure first, or pass same_stream => true.';
+    ELSE
+        IF NOT same_stream THEN
+            DELETE FROM outbox.routing;
+        END IF;
+        detail := jsonb_build_object('forgotten', outbox.forget_inherited());
+        PERFORM outbox.home_start_anew();
+    END IF;
+    PERFORM outbox.note('confirm', NULL, detail || jsonb_build_object('as', kind, 'source', outbox.get_setting('source')));
+    RETURN true;
+END
+$$;
