@@ -6,6 +6,7 @@ import gc
 import random
 import shutil
 import sys
+import time
 from pathlib import Path
 from typing import Sequence
 
@@ -31,6 +32,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=random.randrange(10**6),
                         help="fixes the transactions and the order and length of the faults, but not how they meet")
     parser.add_argument("--rate", type=float, default=6000, help="the most events a second that are written")
+    parser.add_argument("--seconds", type=float, default=540,
+                        help="servers get more rest while the events would take longer than this to write")
     parser.add_argument("--duplicate-window", type=int, default=20, metavar="SECONDS",
                         help="must exceed the time for which faults can hold a message up")
     parser.add_argument("--logs", type=Path, default=REPO / "build/chaos",
@@ -48,7 +51,15 @@ def stop(actors: Sequence[Actor]) -> None:
 def torment(stage: Stage, options: argparse.Namespace, authors: Sequence[writers.Writer],
             progress: Progress) -> list[str]:
     """Returns the name of each fault that was caused."""
-    tormentors = [Tormentor(stage, name, options.seed, progress.report.note) for name in REPERTOIRES]
+    began = time.monotonic()
+
+    def written() -> int:
+        return sum(writer.certain_events for writer in authors)
+
+    def late() -> bool:
+        return written() / options.events < min(1, (time.monotonic() - began) / options.seconds)
+
+    tormentors = [Tormentor(stage, name, options.seed, progress.report.note, late) for name in REPERTOIRES]
     replayer = replays.Replayer(stage, options.seed)
     actors = [*authors, replayer, *tormentors]
 
@@ -58,9 +69,8 @@ def torment(stage: Stage, options: argparse.Namespace, authors: Sequence[writers
     def goals_reached() -> bool:
         for actor in actors:
             actor.raise_failure()
-        written = sum(writer.certain_events for writer in authors)
-        progress.watch(f"{written:,} events, {len(faults())} faults")
-        return (written >= options.events and len(faults()) >= options.faults and replayer.events > 0
+        progress.watch(f"{written():,} events, {len(faults())} faults")
+        return (written() >= options.events and len(faults()) >= options.faults and replayer.events > 0
                 and all(each.played_all for each in tormentors))
 
     for actor in actors:
@@ -116,7 +126,11 @@ def run(lab: Lab, options: argparse.Namespace, report: Report) -> bool:
     report.say("all is sent; reading the stream")
     verdict = Verdict(stage, authors)
     verdict.judge_stream()
-    wait_consumed(stage, progress)
+    report.say("the stream is read")
+    try:
+        wait_consumed(stage, progress)
+    except AssertionError as stall:
+        verdict.problems["stuck"].append(str(stall))
     verdict.judge_fold()
     for seat in stage.seats:
         assert seat.process.stop() == 0, f"{seat.name} did not end cleanly"

@@ -14,6 +14,8 @@ from support.faults import SECOND
 
 STREAM = "OUTBOX"
 CONSUMER = "fold"
+# The consumer reads one aggregate type of four. With all, accept alone would take a quarter of the run's CPU time.
+TYPES, FOLDED_TYPE = 4, "type0"
 READER = "reader"  # the consumer's database
 RETENTION_S = 10
 PATIENCE_S = 30
@@ -58,7 +60,8 @@ class Stage:
         self.env.configure(retention=f"{RETENTION_S}s", hold_consumers="*")
         self.env.run("migrate", database_url=self.primary.url(self.primary.create_database(READER)))
         self.env.js.create_stream(STREAM, num_replicas=3, duplicate_window=duplicate_window_s * SECOND)
-        self.env.js.create_consumer(STREAM, CONSUMER, ack_wait=5 * SECOND, max_ack_pending=5000)
+        self.env.js.create_consumer(STREAM, CONSUMER, filter_subject=f"outbox.{FOLDED_TYPE}.>", ack_wait=5 * SECOND,
+                                    max_ack_pending=10_000)
         self.stuck_replicas: list[dict[str, Any]] = []
         self.seats = [Seat(self, index) for index in range(3)]
 
@@ -87,7 +90,7 @@ class Stage:
     def all_consumed(self) -> bool:
         with contextlib.suppress(NatsError):
             info = self.env.js.consumer_info(STREAM, CONSUMER)
-            return info["ack_floor"]["stream_seq"] >= self.env.js.stream_info(STREAM)["state"]["last_seq"]
+            return info["num_pending"] == info["num_ack_pending"] == 0
         return False
 
     def pruned_events(self) -> int:

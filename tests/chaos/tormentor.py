@@ -28,18 +28,19 @@ REPERTOIRES = {
 }
 OUTLAST_EVERY = 80
 # A server is spared, for a while, as long as the publishers are this far behind. Otherwise most events would be
-# sent after the last fault, and prove little.
+# sent after the last fault, and prove little. It is also spared while the run is late.
 BACKLOG_EVENTS, RESPITE_S = 30_000, 15
 
 
 class Tormentor(Actor):
     """Plays its repertoire in shuffled rounds, so that even a short run has every fault."""
 
-    def __init__(self, stage: Stage, name: str, seed: int, note: Callable[[str], object]) -> None:
+    def __init__(self, stage: Stage, name: str, seed: int, note: Callable[[str], object],
+                 late: Callable[[], bool]) -> None:
         super().__init__(stage, name, seed)
         self.done: list[str] = []
         self._repertoire = REPERTOIRES[name]
-        self._note = note
+        self._note, self._late = note, late
 
     @property
     def played_all(self) -> bool:
@@ -61,6 +62,6 @@ class Tormentor(Actor):
         self.stopping.wait(self.chance.uniform(*self._repertoire.pause_s))
         respite_end = time.monotonic() + (RESPITE_S if self._repertoire.stops_all else 0)
         while (not self.stopping.is_set() and time.monotonic() < respite_end
-               and self.stage.backlog_exceeds(BACKLOG_EVENTS)):
+               and (self._late() or self.stage.backlog_exceeds(BACKLOG_EVENTS))):
             self.stopping.wait(0.5)
         return not self.stopping.is_set()

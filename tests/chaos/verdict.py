@@ -8,8 +8,8 @@ from typing import Iterator, Sequence
 
 from support import Message, StreamMismatch, check_stream
 
-from .stage import READER, STREAM, Stage
-from .writers import AGGREGATE_TYPE, Writer, payload
+from .stage import FOLDED_TYPE, READER, STREAM, Stage
+from .writers import Writer, aggregate_type, payload
 
 KINDS = ("lost", "reordered", "duplicated", "unexpected", "mislabelled", "altered", "misreplayed", "misfolded")
 
@@ -36,7 +36,7 @@ class Verdict:
             assert transaction.name in committed or not transaction.certain, f"PostgreSQL lost {transaction.name}"
             if transaction.name in committed:
                 for event_id, aggregate_id, version in transaction.events:
-                    self.expected[event_id] = (AGGREGATE_TYPE, str(aggregate_id), version)
+                    self.expected[event_id] = (aggregate_type(aggregate_id), str(aggregate_id), version)
                     self._authors[event_id] = transaction.name
 
     def judge_stream(self) -> None:
@@ -48,7 +48,8 @@ class Verdict:
 
     def judge_fold(self) -> None:
         wanted: dict[int, tuple[int, str]] = {}
-        for event_id, (_, aggregate_id, _) in sorted(self.expected.items(), key=lambda item: item[1][2]):
+        for _, aggregate_id, event_id in sorted((version, id, event_id) for event_id, (kind, id, version)
+                                                in self.expected.items() if kind == FOLDED_TYPE):
             events, digest = wanted.get(int(aggregate_id), (0, ""))
             wanted[int(aggregate_id)] = (
                 events + 1, hashlib.md5((digest + event_id).encode() + self._payload(event_id)).hexdigest())

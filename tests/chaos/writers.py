@@ -4,25 +4,32 @@ After emitting, a transaction raises a version per aggregate in a table of its o
 so versions are the commit order, and the stream must show the same numbers."""
 
 import collections
+import sys
 import time
 from typing import NamedTuple
 
 import psycopg
 
 from .actor import Client
-from .stage import Stage
+from .stage import TYPES, Stage
 
-AGGREGATE_TYPE = "account"
 AGGREGATES = 5000
 BUSY_AGGREGATES = 10
+# A transaction keeps to this many neighbours. If each ranged over all, the large ones would only ever run in turn.
+NEIGHBOURS = 400
 
 TABLES = """CREATE TABLE account (id integer PRIMARY KEY, version bigint NOT NULL);
             CREATE TABLE committed (name text PRIMARY KEY)"""
-EMIT = f"""SELECT outbox.emit('{AGGREGATE_TYPE}', id, 'changed', format('{{"id":%%s,"by":"%%s"}}', id, %s::text))::text
+EMIT = f"""SELECT outbox.emit('type' || id %% {TYPES}, id, 'changed',
+                              format('{{"id":%%s,"by":"%%s"}}', id, %s::text))::text
            FROM unnest(%s::integer[]) id"""
 RECORD = """WITH noted AS (INSERT INTO committed VALUES (%s))
             INSERT INTO account AS a SELECT id, count(*) FROM unnest(%s::integer[]) id GROUP BY id ORDER BY id
             ON CONFLICT (id) DO UPDATE SET version = a.version + excluded.version RETURNING id, version"""
+
+
+def aggregate_type(aggregate_id: int) -> str:
+    return sys.intern(f"type{aggregate_id % TYPES}")
 
 
 def payload(aggregate_id: str, transaction: str) -> bytes:
@@ -42,9 +49,9 @@ class Writer(Client):
         self.transactions: list[Transaction] = []
         self.certain_events = 0
         self.rolled_back_events = 0
-        self._rate = rate
         # One writer's commits are visible before they are durable, and a crash or a failover may take them back.
         self._durable = number != 0
+        self._rate = rate if self._durable else rate / 4
         self._attempts = 0
 
     def session(self) -> None:
@@ -58,8 +65,10 @@ class Writer(Client):
         chance = self.chance
         self._attempts += 1
         name = f"{self.name}-{self._attempts}"
+        first, busy_share = chance.randrange(AGGREGATES - NEIGHBOURS + 1), chance.choice([0, 0, 0, 0, 0.25])
         # Sorted, as any application must lock rows in one order.
-        ids = sorted(chance.randrange(BUSY_AGGREGATES if chance.random() < 0.05 else AGGREGATES)
+        ids = sorted(chance.randrange(BUSY_AGGREGATES) if chance.random() < busy_share
+                     else first + chance.randrange(NEIGHBOURS)
                      for _ in range(chance.choice([1, 2, 10, 50, 100, 200])))
         linger, roll_back = chance.random() < 0.01, chance.random() < 0.05
 
