@@ -5,17 +5,21 @@ redeliveries and replays. It is a process of its own, so that it can be killed b
 
 import contextlib
 import json
+import random
 import sys
 import time
 
 import psycopg
 
-from support import Message, NatsClient, NatsError
+from support import Message, NatsClient, NatsError, NoResponders
 
 from .actor import is_lost_connection
 from .stage import CONSUMER, STREAM
 
 BATCH = 1000
+# This share of the messages is dropped unacknowledged, so that later ones overtake them.
+MISLAID = 0.002
+PULL = json.dumps({"batch": BATCH, "expires": 250_000_000})
 
 # A message that comes too early waits in set_aside for the one before it, as in deploy/examples/consumer.
 SCHEMA = f"""
@@ -57,25 +61,40 @@ $$"""
 
 
 class Puller(NatsClient):
+    """Keeps one inbox. A newer server delivers only once a quorum knows of it, which can be after the pull's end."""
+
     def next_batch(self) -> list[Message]:
+        messages: list[Message] = []
         try:
-            return self.fetch(STREAM, CONSUMER, BATCH, wait=0.25)
+            if not self._socket:
+                self.connect()
+                self._send(f"SUB {self._inbox} 1\r\n".encode())
+            self._send(f"PUB $JS.API.CONSUMER.MSG.NEXT.{STREAM}.{CONSUMER} {self._inbox} {len(PULL)}\r\n{PULL}\r\n"
+                       .encode())
+            while len(messages) < BATCH and (delivery := self._next(time.monotonic() + self.timeout)):
+                if delivery[1].status == 503:
+                    raise NoResponders()
+                if delivery[1].status:
+                    break
+                messages.append(delivery[1])
         except NatsError:
             # This node may be cut off from the others.
             self.close()
             self.ports.append(self.ports.pop(0))
             time.sleep(0.1)
-            return []
+        return messages
 
     def acknowledge(self, messages: list[Message]) -> None:
         """In one write. If it fails, the messages come again."""
+        if not self._socket:
+            return
         with contextlib.suppress(NatsError):
             self._send("".join(f"PUB {message.reply} 0\r\n\r\n" for message in messages).encode())
 
 
 def consume(link: psycopg.Connection, puller: Puller) -> None:
     while True:
-        if messages := puller.next_batch():
+        if messages := [message for message in puller.next_batch() if random.random() >= MISLAID]:
             with link.transaction():
                 # The backend of a killed consumer may still be at work, and two batches could deadlock.
                 link.execute("SELECT pg_advisory_xact_lock(0)")
