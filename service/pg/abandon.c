@@ -97,9 +97,12 @@ static int end_abandoned(struct db *db, struct error *error)
     for (int row = 0; rows != NULL && row < rows_count(rows) && !db_is_broken(db); row++) {
         struct params params = {0};
         params_int(&params, rows_int(rows, row, 0));
-        db_execute(
-            db, "SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity WHERE pid = $1",
-            &params, error);
+        params_text(&params, rows_text(rows, row, 2));
+        /* If its statement has ended meanwhile, a pooler may have given the backend to the application. */
+        db_execute(db,
+                   "SELECT pg_catalog.pg_terminate_backend(pid) FROM pg_catalog.pg_stat_activity "
+                   "WHERE pid = $1 AND extract(epoch FROM state_change) = $2",
+                   &params, error);
         own += rows_bool(rows, row, 1);
     }
     rows_free(rows);

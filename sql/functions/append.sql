@@ -17,6 +17,10 @@ BEGIN
     THEN
         PERFORM outbox.check_names(aggregate_type, aggregate_id, event_type);
     END IF;
+    -- A tracked table's aggregate type has a dot, so most events need no lookup.
+    IF strpos(aggregate_type COLLATE "C", '.') > 0 OR starts_with(event_type COLLATE "C", 'outbox.') THEN
+        PERFORM outbox.refuse_forgery(aggregate_type, event_type);
+    END IF;
     IF content_type IS NOT NULL THEN
         PERFORM outbox.check_name('content_type', content_type);
     END IF;
@@ -35,7 +39,10 @@ BEGIN
     IF idempotency_key IS NOT NULL THEN
         PERFORM outbox.check_name('idempotency_key', idempotency_key);
         -- The lock makes an uncommitted twin finish first.
-        idempotency_key := (outbox.lock_counter(aggregate_type, aggregate_id)).ref || ':' || idempotency_key;
+        idempotency_key := (CASE WHEN current_setting('transaction_isolation') = 'serializable'
+                                 THEN outbox.count_serializable(aggregate_type, aggregate_id, 0)
+                                 ELSE outbox.lock_counter(aggregate_type, aggregate_id) END).ref
+                           || ':' || idempotency_key;
         twin := outbox.find_twin(idempotency_key, event_type, body, content_type);
         IF twin IS NOT NULL THEN
             RETURN twin;

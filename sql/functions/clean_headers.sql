@@ -6,6 +6,7 @@ LANGUAGE plpgsql AS $$
 DECLARE
     entry record;
     label text;
+    problem text;
     cleaned jsonb := '{}';
     entries integer := 0;
     bytes bigint := 0;
@@ -32,13 +33,10 @@ BEGIN
             PERFORM outbox.reject('headers', format('names must be HTTP tokens, and %s is not', label));
         ELSIF outbox.has_control(entry.value) THEN
             PERFORM outbox.reject('headers', format('must not contain control characters, as %s does', label));
-        -- Some servers search the whole header block for their own names, values included.
-        ELSIF strpos(lower(entry.name || ' ' || entry.value), 'nats-') > 0 THEN
-            PERFORM outbox.reject('headers', format('must not contain the text "Nats-", as %s does', label));
-        ELSIF lower(entry.name) IN ('ce-id', 'ce-specversion', 'ce-source', 'ce-type', 'ce-time',
-                                    'ce-datacontenttype', 'ce-aggregatetype', 'ce-subject',
-                                    'ce-aggregateseq', 'ce-epoch', 'ce-generation') THEN
-            PERFORM outbox.reject('headers', format('must not set %s, which outboxd writes itself', label));
+        END IF;
+        problem := outbox.header_problem(entry.name, entry.value);
+        IF problem IS NOT NULL THEN
+            PERFORM outbox.reject('headers', format(problem, label));
         END IF;
         IF btrim(entry.value) <> '' THEN
             cleaned := cleaned || jsonb_build_object(entry.name, entry.value);

@@ -14,7 +14,7 @@ BEGIN
     -- ORMs fill created_at of their own accord; the outbox's time replaces theirs.
     SELECT e.seq, e.created_at, e.headers, 'application/json', 'pending'
     INTO NEW.aggregate_seq, NEW.created_at, NEW.headers, NEW.content_type, NEW.state
-    FROM outbox.event e WHERE e.event_id = NEW.event_id;
+    FROM outbox.event_by_id(NEW.event_id) e;
     RETURN NEW;
 END
 $$;

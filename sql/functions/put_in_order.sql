@@ -11,9 +11,10 @@ BEGIN
     SELECT * INTO own FROM outbox.counter c
     WHERE c.aggregate_type = put_in_order.aggregate_type COLLATE "C"
       AND c.aggregate_id = put_in_order.aggregate_id COLLATE "C";
-    seen := greatest(seen, own.last_seq - own.burst);
-    -- The counter settles the usual case. Reading the event index would make SERIALIZABLE writers of
-    -- neighbouring rows conflict, since they all insert into it.
+    -- At other levels, the numbers above `seen` may be those of transactions that committed meanwhile.
+    seen := CASE WHEN current_setting('transaction_isolation') = 'serializable' THEN coalesce(seen, 0)
+                 ELSE greatest(seen, own.last_seq - own.burst) END;
+    -- The counter settles the usual case.
     IF own.burst < 32 AND own.last_seq = seen + 1 THEN
         RETURN;
     END IF;

@@ -12,7 +12,15 @@ DECLARE
         aggregate_type, aggregate_id,
         CASE WHEN before IS NULL THEN 'inserted' WHEN after IS NULL THEN 'deleted' ELSE 'updated' END,
         convert_to(outbox.change_payload(key, before, after, json_nulls), 'UTF8'), NULL, NULL, NULL, NULL);
+    counter_before tid;
 BEGIN
+    -- Without reading an index: see count_serializable. The aggregate had no event in this transaction,
+    -- or none that is newer than a row which the statement's snapshot shows.
+    IF maybe_late AND current_setting('transaction_isolation') = 'serializable' THEN
+        counter_before := nullif(current_setting('outbox.counter_before'), '');
+        maybe_late := counter_before IS NOT NULL
+                      AND NOT EXISTS (SELECT FROM outbox.counter c WHERE c.ctid = counter_before);
+    END IF;
     IF maybe_late THEN
         PERFORM outbox.put_in_order(aggregate_type, aggregate_id, after, (
             SELECT CASE WHEN c.burst < 32 THEN c.last_seq

@@ -8,7 +8,6 @@ SET plan_cache_mode = force_custom_plan
 SET client_min_messages = error AS $$
 #variable_conflict use_variable
 DECLARE
-    began timestamptz := clock_timestamp();
     only_ref bigint;
     selected record;
     job bigint;
@@ -34,11 +33,14 @@ BEGIN
 
     SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
            max(e.created_at) AS newest, min(CASE WHEN only_ref IS NULL THEN e.id ELSE e.seq END) AS first,
-           max(CASE WHEN only_ref IS NULL THEN e.id ELSE e.seq END) AS last
-    INTO selected FROM outbox.event e
+           max(CASE WHEN only_ref IS NULL THEN e.id ELSE e.seq END) AS last,
+           -- The job takes what was first sent by then, which is all of this even if the clock has stepped back.
+           greatest(clock_timestamp(), max(sent.last_at)) AS began
+    INTO selected FROM outbox.event e,
+         LATERAL (SELECT max(r.sent_at) AS last_at FROM outbox.receipt r WHERE r.event = e.id) sent
     WHERE (only_ref IS NULL OR e.ref = only_ref)
       AND outbox.replay_selects(e, aggregate_type, event_type, since, until)
-      AND (SELECT true FROM outbox.receipt r WHERE r.event = e.id AND r.sent_at <= began LIMIT 1);
+      AND sent.last_at IS NOT NULL;
     summary := jsonb_build_object(
         'events', selected.events, 'aggregates', selected.aggregates,
         'oldest_created_at', outbox.audit_time(selected.oldest),
@@ -51,7 +53,7 @@ BEGIN
         END IF;
         INSERT INTO outbox.replay_job AS j (created_at, aggregate_type, aggregate_id, event_type, since, until, ref,
                                             passed, last, events)
-        VALUES (began, aggregate_type, aggregate_id, event_type, since, until, only_ref,
+        VALUES (selected.began, aggregate_type, aggregate_id, event_type, since, until, only_ref,
                 selected.first - 1, selected.last, selected.events)
         RETURNING j.id INTO job;
         PERFORM outbox.hold('outbox.replay.' || job, selected.oldest);

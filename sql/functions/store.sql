@@ -4,6 +4,7 @@
 -- The counter's row lock lasts until commit, so number order is commit order and a rollback leaves
 -- no gap. Each update in one transaction walks all earlier versions of the row, which is quadratic,
 -- so after 32 a transaction only holds the lock and takes its numbers from the event index.
+-- The counter also has the last event's time, so that times rise even if the clock steps back.
 CREATE OR REPLACE FUNCTION outbox.store(aggregate_type text, aggregate_id text, event_type text,
                                         payload bytea, content_type text, headers jsonb,
                                         scoped_key text, event_id uuid) RETURNS uuid
@@ -12,26 +13,34 @@ DECLARE
     own_id uuid := coalesce(event_id, gen_random_uuid());
     own_ref bigint;
     own_seq bigint;
+    own_time timestamptz;
     own_pos bigint;
     past_burst boolean := false;
     dozing boolean;
     ignored boolean := outbox.keep_in_step();
 BEGIN
-    INSERT INTO outbox.counter AS c (last_seq, xact, burst, aggregate_type, aggregate_id)
-    VALUES (1, pg_current_xact_id(), 1, store.aggregate_type, store.aggregate_id)
-    ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
-        SET last_seq = c.last_seq + 1, xact = excluded.xact,
-            burst = CASE WHEN c.xact = excluded.xact THEN c.burst + 1 ELSE 1 END
-        WHERE c.burst < 32
-    RETURNING c.ref, c.last_seq INTO own_ref, own_seq;
+    IF current_setting('transaction_isolation') = 'serializable' THEN
+        SELECT c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time
+        FROM outbox.count_serializable(aggregate_type, aggregate_id, 1) c;
+    ELSE
+        INSERT INTO outbox.counter AS c (last_seq, xact, burst, last_at, aggregate_type, aggregate_id)
+        VALUES (1, pg_current_xact_id(), 1, clock_timestamp(), store.aggregate_type, store.aggregate_id)
+        ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
+            SET last_seq = c.last_seq + 1, xact = excluded.xact,
+                burst = CASE WHEN c.xact = excluded.xact THEN c.burst + 1 ELSE 1 END,
+                last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp())
+            WHERE c.burst < 32
+        RETURNING c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time;
+    END IF;
     IF NOT FOUND THEN
-        SELECT * INTO own_ref, own_seq, past_burst FROM outbox.number_past_burst(aggregate_type, aggregate_id);
+        SELECT * INTO own_ref, own_seq, past_burst, own_time
+        FROM outbox.number_past_burst(aggregate_type, aggregate_id);
     END IF;
 
-    -- Position and time are drawn under the lock, so that they rise with the number.
+    -- The position is drawn under the lock, so that it rises with the number.
     INSERT INTO outbox.event (id, ref, seq, created_at, event_id, given_id, uncounted, aggregate_type,
                               aggregate_id, event_type, payload, content_type, headers, idempotency_key)
-    VALUES (nextval('outbox.position'), own_ref, own_seq, clock_timestamp(), own_id, store.event_id IS NOT NULL,
+    VALUES (nextval('outbox.position'), own_ref, own_seq, own_time, own_id, store.event_id IS NOT NULL,
             past_burst, store.aggregate_type, store.aggregate_id, store.event_type, store.payload, store.content_type,
             store.headers, scoped_key)
     RETURNING id, id <= pg_sequence_last_value('outbox.bell') INTO own_pos, dozing;

@@ -2,7 +2,7 @@
 -- was this process's: $1 has the names of those connections, and $2 the process ids that greeted them.
 -- A pooler makes such ids up, so its idle backends, which others will use, are not listed.
 -- Another process has given a statement up, or is dead, once the limit in its label has passed.
-SELECT a.pid, label[1] = ANY ($1::pg_catalog.text[])
+SELECT a.pid, label[1] = ANY ($1::pg_catalog.text[]), extract(epoch FROM a.state_change)
 FROM pg_catalog.pg_stat_activity a,
      pg_catalog.regexp_match(a.query, '^/[*] outboxd ([0-9a-f]{16}), ([0-9]{1,12}) ms [*]/') label
 WHERE a.usename = session_user AND a.datname = pg_catalog.current_database()

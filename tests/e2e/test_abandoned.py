@@ -27,16 +27,15 @@ def port_of(lab: Lab, env: Env, route: str) -> int:
     return lab.proxy(port, hook=lose_cancels).port if "cancels lost" in route else port
 
 
-def waiting(env: Env, database: Optional[str] = None) -> set[int]:
-    """The backends that wait for a lock or a standby."""
-    return {pid for pid, in env.sql("SELECT pid FROM pg_stat_activity WHERE datname = %s"
-                                    " AND (wait_event_type = 'Lock' OR wait_event = 'SyncRep')",
-                                    [database or env.database])}
+def waiting(env: Env, database: Optional[str] = None) -> set[tuple]:
+    """The statements that wait for a lock or a standby."""
+    return set(env.sql("SELECT pid, query_start FROM pg_stat_activity WHERE datname = %s"
+                       " AND (wait_event_type = 'Lock' OR wait_event = 'SyncRep')", [database or env.database]))
 
 
 def assert_one_backend_at_a_time(env: Env, process: Publisher, database: Optional[str] = None) -> None:
     """Over four attempts. A second backend may be there for the moment that the first takes to end."""
-    looks: list[set[int]] = []
+    looks: list[set[tuple]] = []
     process.wait_for(lambda: looks.append(waiting(env, database)) or len(set().union(*looks)) >= 4, "four attempts")
     assert max(map(len, looks)) <= 2 and process.logs("did not answer")
 

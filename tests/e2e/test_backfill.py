@@ -61,7 +61,7 @@ def test_it_passes_over_a_locked_row_holds_nothing_and_comes_back(env):
 def test_it_gives_way_to_whoever_holds_an_aggregate_without_its_row(env):
     make_accounts(env, 10)
     writer = env.connect()
-    env.emit("public.accounts", 5, conn=writer)
+    writer.execute("SELECT outbox.lock_counter('public.accounts', '5')")
     backfill = env.spawn("backfill", "accounts", "--jobs", 1)
     backfill.wait_log("waiting for a lock")
     writer.execute("UPDATE accounts SET balance = 1 WHERE id = 4")

@@ -149,10 +149,12 @@ def test_a_content_type_cannot_break_its_header(db):
 @every_way
 def test_bad_headers_are_refused(db, way):
     own = ["ce-id", "CE-ID", "ce-specversion", "ce-source", "ce-type", "ce-time", "ce-datacontenttype", "ce-subject",
-           "ce-aggregatetype", "ce-aggregateseq", "ce-epoch", "ce-generation"]
-    names = ["", "a b", "a:b", "é", "a\r\nb", "a\n", "(a)", "a/b", "Nats-Msg-Id", "nats-rollup", "x-NATS-y", *own]
-    values = [{}, {"b": 1}, [], [1], "a\r\nb: c", "a\n", "\t", "\x7f", "Nats-Msg-Id", "see nAtS-x"]
-    for headers in ["[]", '"a"', "1", "true", *({name: "v"} for name in names), *({"a": value} for value in values)]:
+           "ce-aggregatetype", "ce-aggregateseq", "ce-epoch", "ce-generation", "ce-predecessor", "ce-txid"]
+    names = ["", "a b", "a:b", "é", "a\r\nb", "a\n", "(a)", "a/b", "Nats-Msg-Id", "nats-rollup", "x-Nats-Msg-Id", *own,
+             "KV-Operation", "Status", "Description", "ce-tenant-id", "CE-a_b", "ce-", "ce-data", "ce-data_base64"]
+    values = [{}, {"b": 1}, [], [1], "a\r\nb: c", "a\n", "\t", "\x7f", "Nats-Msg-Id", "a Nats-Stream-Source"]
+    for headers in ["[]", '"a"', "1", "true", {"Content-Type": "application/cloudevents+json"},
+                    *({name: "v"} for name in names), *({"a": value} for value in values)]:
         code, message = refusal(db, lambda: emit(db, way, headers=headers))
         assert code == "22023" and "header" in message, (headers, message)
 

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
 from urllib.parse import quote, urlencode
@@ -43,7 +44,7 @@ class Postgres:
     """Its superuser is `postgres`. Not started until start()."""
 
     def __init__(self, directory: Path, settings: Optional[Mapping[str, Any]] = None, hba: str = TRUST,
-                 fsync: bool = False) -> None:
+                 fsync: bool = False, own_clock: bool = False) -> None:
         self.bin = bin_directory()
         self.directory = directory
         self.data = directory / "data"
@@ -58,13 +59,18 @@ class Postgres:
             "unix_socket_permissions": "0700",
             "wal_keep_size": "256MB", "log_line_prefix": "%m [%p] %d ", "log_checkpoints": "off", **(settings or {})}
         give_to_server_account(directory)
+        self._clock = directory / "clock" if own_clock else None
+        if own_clock:
+            self.set_clock(0)
 
     def start(self) -> "Postgres":
         if not self.data.exists():
             run([self.bin / "initdb", "--no-sync", "--no-instructions", "-U", "postgres", "-A", "trust", "-E", "UTF8",
                  "--locale=C", "-D", self.data], unprivileged=True, cwd=self.directory)
         self._write_configuration()
-        self.process = Process([self.bin / "postgres", "-D", self.data], self.log_path, unprivileged=True,
+        faked = ["env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1", f"FAKETIME_TIMESTAMP_FILE={self._clock}",
+                 "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"] if self._clock else []
+        self.process = Process([*faked, self.bin / "postgres", "-D", self.data], self.log_path, unprivileged=True,
                                death_signal="QUIT", cwd=self.directory)
         self.process.wait_for(lambda: self.sql("SELECT 1"), "PostgreSQL to accept connections",
                               ignore=psycopg.OperationalError)
@@ -91,6 +97,15 @@ class Postgres:
 
     def thaw(self) -> None:
         self._signal_all(signal.SIGCONT)
+
+    def set_clock(self, offset: int) -> None:
+        """With own_clock, step this server's time of day to so many seconds after the true one."""
+        assert self._clock, "this server was made without own_clock=True"
+        fresh = self._clock.with_suffix(".new")
+        fresh.write_text(f"{offset:+d}\n")
+        fresh.replace(self._clock)
+        if self.running:
+            assert abs(self.sql("SELECT extract(epoch FROM now())::float")[0][0] - time.time() - offset) < 60
 
     def reload(self, settings: Optional[Mapping[str, Any]] = None, hba: Optional[str] = None) -> None:
         """Change settings or the rules for TCP clients; returns once new connections get them."""
@@ -195,6 +210,9 @@ class Postgres:
 
     def close(self) -> None:
         self.crash()
+        if self._clock and self.process:  # libfaketime removes these only at an ordinary exit
+            for name in ("faketime_shm", "sem.faketime_sem"):
+                Path(f"/dev/shm/{name}_{self.process.pid}").unlink(missing_ok=True)
         release_port(self.port)
 
     def _write_configuration(self) -> None:
