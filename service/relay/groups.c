@@ -64,10 +64,19 @@ struct aggregate *groups_next(const struct relay *relay, struct stream *stream)
     return TAILQ_FIRST(&group->ready);
 }
 
+void group_sending(struct group *group, int64_t now_us)
+{
+    if (group->in_flight_count == 0)
+        group->stalled_us = now_us;
+    if (group->unanswered_us == 0)
+        group->unanswered_us = now_us;
+}
+
 void group_answered(struct group *group, const struct item *item, int64_t now_us)
 {
     group->silent = false;
-    group->unanswered_us = group->stream->answered_us = now_us;
+    group->unanswered_us = group->in_flight_count > 1 ? now_us : 0;
+    group->stalled_us = group->stream->answered_us = now_us;
     group->stream->heard_us = MAX_OF(group->stream->heard_us, item->since_us);
 }
 
@@ -76,22 +85,12 @@ void groups_check_passed(struct stream *stream, int64_t now_us)
 {
     if (stream->answered_us < now_us - BLOCKED_US)
         stream->heard_us = MAX_OF(stream->heard_us, now_us - BLOCKED_US);
+    stream->wants_proof = false;
 }
 
 static bool is_stalled(const struct group *group, int64_t now_us)
 {
-    return group->in_flight_count > 0 && group->unanswered_us < now_us - BLOCKED_US;
-}
-
-void groups_find_silent(struct stream *stream, int64_t now_us)
-{
-    struct group *group;
-    stream->has_silent = false;
-    TAILQ_FOREACH (group, &stream->active, active) {
-        if (is_stalled(group, now_us) && group->unanswered_us < stream->heard_us)
-            group->silent = true;
-        stream->has_silent = stream->has_silent || (group->silent && group->in_flight_count > 0);
-    }
+    return group->in_flight_count > 0 && group->stalled_us < now_us - BLOCKED_US;
 }
 
 /* Whether nothing at all goes to it. */
@@ -101,6 +100,20 @@ static bool is_blocked(const struct relay *relay, const struct stream *stream, i
         return stream->down || stream->closed_us < now_us - BLOCKED_US;
     return !has_room(relay, stream) &&
            MAX_OF(TAILQ_FIRST(&stream->in_flight)->since_us, stream->answered_us) < now_us - BLOCKED_US;
+}
+
+void groups_find_silent(const struct relay *relay, struct stream *stream, int64_t now_us)
+{
+    bool unexplained = false;
+    struct group *group;
+    stream->has_silent = false;
+    TAILQ_FOREACH (group, &stream->active, active) {
+        if (is_stalled(group, now_us) && group->unanswered_us < stream->heard_us)
+            group->silent = true;
+        stream->has_silent = stream->has_silent || (group->silent && group->in_flight_count > 0);
+        unexplained = unexplained || (!group->silent && is_stalled(group, now_us));
+    }
+    stream->wants_proof = unexplained && is_blocked(relay, stream, now_us);
 }
 
 /* `working` counts the streams that are not blocked. If none is left to gain from it, a stream

@@ -42,8 +42,7 @@ const struct relay_item *relay_next_send(struct relay *relay, int64_t now_us)
         item->shown.ticket = (++relay->sends << SLOT_BITS | (uint64_t)(item - relay->items)) & INT64_MAX;
         item->since_us = now_us;
         item->base = stream->highest;
-        if (aggregate->ready_on->in_flight_count == 0)
-            aggregate->ready_on->unanswered_us = now_us;
+        group_sending(aggregate->ready_on, now_us);
         item_move(relay, item, ITEM_IN_FLIGHT);
         aggregate_review(relay, aggregate);
         return &item->shown;
@@ -157,7 +156,7 @@ int relay_expire(struct relay *relay, const char *reason, int64_t now_us)
     int count = 0;
     for (int id = 1; id < relay->stream_top; id++) {
         struct stream *stream = &relay->streams[id];
-        groups_find_silent(stream, now_us);
+        groups_find_silent(relay, stream, now_us);
         for (; stream_expiry_us(relay, stream) <= now_us; count++) {
             struct item *oldest = TAILQ_FIRST(&stream->in_flight);
             doubt_add(relay, &oldest->shown, oldest->base);

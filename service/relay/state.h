@@ -74,7 +74,8 @@ struct group {
     TAILQ_ENTRY(group) active; /* while it has items that wait or are in flight */
     int in_flight_count, waiting_count;
     size_t in_flight_bytes, waiting_bytes;
-    int64_t unanswered_us; /* while it has sends in flight: since when none was answered */
+    int64_t unanswered_us; /* since when none of its sends was answered, or 0; a timeout does not end this */
+    int64_t stalled_us;    /* the same, but only while it has had sends in flight */
     bool silent;
 };
 
@@ -95,6 +96,7 @@ struct stream {
     struct group *groups;
     struct group_list turns, active;
     bool has_silent;
+    bool wants_proof; /* only a check can tell whether the stream or a group has stopped answering */
     struct item_list in_flight;
     int in_flight_count;
     size_t in_flight_bytes;
@@ -256,9 +258,10 @@ struct group *group_of(struct relay *relay, const struct relay_item *item);
 void groups_create(struct stream *stream);
 /* The aggregate whose turn it is to send, or NULL. */
 struct aggregate *groups_next(const struct relay *relay, struct stream *stream);
+void group_sending(struct group *group, int64_t now_us);
 void group_answered(struct group *group, const struct item *item, int64_t now_us);
 void groups_check_passed(struct stream *stream, int64_t now_us);
-void groups_find_silent(struct stream *stream, int64_t now_us);
+void groups_find_silent(const struct relay *relay, struct stream *stream, int64_t now_us);
 /* Whether a silent group could send more than its least. */
 bool groups_have_slack(const struct relay *relay, const struct stream *stream);
 /* Sets aside the aggregates that cannot go if they crowd out others. */

@@ -87,11 +87,11 @@ int64_t relay_checkpoint(const struct relay *relay, int id)
 struct relay_check relay_plan_check(const struct relay *relay, int id)
 {
     const struct stream *stream = &relay->streams[id];
-    bool in_doubt = stream->doubt_from != RELAY_NEVER;
+    bool in_doubt = stream->doubt_from != RELAY_NEVER || (stream->open && stream->wants_proof);
     struct relay_check check = {
         .kind = in_doubt ? CHECK_DOUBT : CHECK_ROUTINE,
         .stream = id,
-        .read_from = stream->doubt_from,
+        .read_from = in_doubt && stream->doubt_from == RELAY_NEVER ? stream->highest : stream->doubt_from,
         .closings = stream->closings,
         .doubts = stream->doubts,
         .gains = relay->gains,

@@ -123,7 +123,7 @@ static void advance_check(struct world *world, int index, int stream)
         if (check->kind == CHECK_LATER ||
             (check->kind == CHECK_ROUTINE && world->now_us < publisher->checks[stream].next_us))
             return;
-        publisher->checks[stream].next_us = world->now_us + pick(world, world->faults ? 200000 : 1000000);
+        publisher->checks[stream].next_us = world->now_us + (world->faults ? pick(world, 200000) : 3000000);
         publisher->checks[stream].running = true;
         publisher->checks[stream].ran = false;
     } else if (world->now_us < world->streams[stream].down_us || world->now_us < publisher->offline_us) {
