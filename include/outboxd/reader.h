@@ -1,9 +1,14 @@
 /* Reads a stream in order, without gaps or repeats, through a consumer of its own that leaves
  * nothing behind. It holds about 4,096 messages or 4 MB (or two messages) at a time.
- * One thread uses it. Only for streams with limits retention. */
+ * Where limits or permissions leave no consumer, it fetches one message at a time. Where that too is
+ * denied, or could do harm, it fails with ERROR_DENIED. One thread uses it. Only for streams with limits
+ * retention. */
 #pragma once
 
 #include "outboxd/broker.h"
+
+/* As a start_seq, with a filter and an end_seq: the last message that matches. */
+#define READER_LAST (-1)
 
 struct reader_options {
     const char *stream;
@@ -12,6 +17,7 @@ struct reader_options {
     int64_t start_time_us; /* since 1970; 0 for the start of the stream */
     int64_t end_seq;       /* the last sequence wanted, at most the stream's last_seq; 0 for no end */
     bool headers_only;
+    bool from_leader; /* else any replica may deliver; only the leader ever says that nothing is left */
 };
 
 /* Valid until the next call on the reader. */
@@ -40,6 +46,8 @@ struct reader *reader_open(struct broker *broker, const struct reader_options *o
  * message or consumer is mended by starting again from the last sequence, five times in a row at most. */
 enum reader_result reader_next(struct reader *reader, int64_t idle_ms, struct stored_message *message,
                                struct error *error);
+/* Why it has no consumer and fetches, or NULL. */
+const struct error *reader_refusal(const struct reader *reader);
 /* Takes NULL too. */
 void reader_close(struct reader *reader);
 
@@ -54,3 +62,6 @@ void reader_each_header(const struct stored_message *message,
 
 /* Reads the numbers in a delivery's reply subject, $JS.ACK...., into the message. */
 bool reader_parse_reply(const char *reply, struct stored_message *message, int64_t *consumer_seq);
+/* Reads an answer to STREAM.MSG.GET. On success, free the message with reader_free_fetched. */
+bool reader_parse_fetched(const cJSON *answer, bool headers_only, struct stored_message *message);
+void reader_free_fetched(struct stored_message *message);

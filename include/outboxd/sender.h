@@ -16,6 +16,7 @@
 struct outgoing {
     atomic_int users;
     size_t wire_size;
+    uint64_t kind_hash; /* of its aggregate type and event type */
     const char *subject;
     const char *headers; /* up to the last name */
     const char *last_value;
@@ -40,7 +41,7 @@ struct reply {
     enum reply_kind kind;
     bool duplicate;
     int64_t stream_seq;
-    uint64_t stream_hash; /* reply_hash of the stream that stored it */
+    uint64_t stream_hash; /* reply_hash of the stream that stored it, or refused a probe */
     char *reason;         /* unless stored; whoever holds the reply frees it */
 };
 
@@ -69,6 +70,20 @@ struct broker *sender_broker(const struct sender *sender);
 
 /* Queues a message, whose reply will carry the ticket. It is dropped unsent after not_after_ms. */
 void sender_add(struct sender *sender, struct outgoing *message, uint64_t ticket, int64_t not_after_ms);
+
+enum mapping {
+    MAPPING_ASKED, /* not known yet: try again shortly */
+    MAPPING_FOUND,
+    MAPPING_NONE,
+};
+
+/* For a message whose subject the stream does not cover: whether the server maps it into that stream.
+ * Once for each kind of event, and every 2 s while it does not, this queues an empty message on that subject,
+ * which no stream stores. */
+enum mapping sender_find_mapping(struct sender *sender, const struct outgoing *message, uint64_t stream_hash);
+/* For when another stream has taken a message. */
+void sender_forget_mappings(struct sender *sender);
+
 /* Sends what was queued. */
 void sender_flush(struct sender *sender);
 /* Messages that get no answer would close the direct path for good. So take a mark before a request,

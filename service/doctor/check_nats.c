@@ -55,7 +55,9 @@ static void check_max_payload(struct checkup *checkup, int64_t max_payload)
         return;
     }
     struct buffer remedy = {0};
-    buffer_printf(&remedy, "Raise the server's max_payload to %" PRId64, needed);
+    buffer_printf(&remedy,
+                  "Raise the max_payload of the server, and of the account if it has one, to %" PRId64,
+                  needed);
     if (max_payload - ENVELOPE_MAX_BYTES >= 1024)
         buffer_printf(&remedy,
                       ", or have emit refuse such events: `outboxd config max_event_bytes %" PRId64 "`",
@@ -78,12 +80,24 @@ static bool check_jetstream(struct checkup *checkup, struct broker *broker)
     if (usable)
         checkup_pass(checkup, CHECK_NATS, "connected to %s", broker_facts(broker)->address);
     else
-        checkup_fail(
-            checkup, CHECK_NATS,
-            "Start nats-server with -js, enable JetStream for this account, and check --nats-domain. A "
-            "cluster needs most of its nodes up.",
-            "connected to %s, but JetStream cannot be used: %s", broker_facts(broker)->address, error.text);
+        checkup_fail(checkup, CHECK_NATS,
+                     "Start nats-server with -js, enable JetStream for this account, and check --nats-domain "
+                     "and --nats-api-prefix. A "
+                     "cluster needs most of its nodes up.",
+                     "connected to %s, but JetStream cannot be used: %s", broker_facts(broker)->address,
+                     error.text);
     return usable;
+}
+
+static void check_second_connection(struct checkup *checkup, const struct broker_config *config)
+{
+    struct error error = {0};
+    struct broker *second = broker_connect(config, &error);
+    if (second == NULL)
+        checkup_warn(checkup, CHECK_NATS, "Raise the limit on connections of the account or the server.",
+                     "a publisher that starts now needs two connections, and there is room for only one: %s",
+                     error.text);
+    broker_close(second);
 }
 
 void check_nats(struct checkup *checkup, const struct broker_config *config)
@@ -108,6 +122,7 @@ void check_nats(struct checkup *checkup, const struct broker_config *config)
 
     check_channel(checkup, broker);
     const struct topology *topology = checkup->topology;
+    check_second_connection(checkup, config);
     if (check_jetstream(checkup, broker) && topology != NULL) {
         for (size_t i = 0; i < topology->stream_count; i++) {
             if (topology->streams[i].in_use)

@@ -1,8 +1,11 @@
 /* The checks of one stream that events are sent to. */
 #include "checkup.h"
 
+#include "outboxd/memory.h"
 #include "outboxd/reader.h"
 #include "outboxd/stream.h"
+
+#include <stdio.h>
 
 enum {
     SHORT_WINDOW_MS = 30000,
@@ -18,7 +21,10 @@ struct examined {
     const char *name;
     struct stream_info info;
     const cJSON *config;
+    cJSON *account;             /* the answer to INFO, or NULL */
     bool subject_per_aggregate; /* in every route to it */
+    bool mapped;                /* the server maps some route's subjects into it */
+    int findings_before;
 };
 
 static bool config_is(const struct examined *it, const char *name, const char *value)
@@ -29,6 +35,18 @@ static bool config_is(const struct examined *it, const char *name, const char *v
 static int findings(const struct examined *it)
 {
     return it->checkup->warnings + it->checkup->problems;
+}
+
+static bool is_mapped(const struct examined *it, const struct topology_route *route)
+{
+    struct buffer sample = {0};
+    struct error ignored;
+    char taker[STREAM_NAME_SIZE];
+    stream_add_sample_subject(&sample, route);
+    bool mapped = !stream_covers(&it->info, sample.data) &&
+                  stream_find_taker(it->broker, sample.data, taker, &ignored) && strcmp(taker, it->name) == 0;
+    buffer_free(&sample);
+    return mapped;
 }
 
 static void check_route(struct examined *it, const struct topology_route *route)
@@ -46,10 +64,13 @@ static void check_route(struct examined *it, const struct topology_route *route)
     buffer_printf(&remedy, "Add %s to the stream's subjects, or change %s.", ours.data,
                   route->aggregate_type == NULL ? "the template with `outboxd config subject`"
                                                 : "the route with outbox.route");
-    if (!overlaps)
+    bool covered = stream_covers(&it->info, ours.data);
+    if (!covered && is_mapped(it, route))
+        it->mapped = true;
+    else if (!overlaps)
         checkup_fail(it->checkup, CHECK_SUBJECTS, remedy.data, "stream %s takes none of our subjects %s",
                      it->name, ours.data);
-    else if (!stream_covers(&it->info, ours.data))
+    else if (!covered)
         checkup_warn(it->checkup, CHECK_SUBJECTS, remedy.data,
                      "stream %s takes only some of our subjects %s; an event on another would wait for ever",
                      it->name, ours.data);
@@ -66,8 +87,8 @@ static void check_subjects(struct examined *it)
     for (size_t i = 0; i < topology->route_count; i++)
         check_route(it, &topology->routes[i]);
     if (findings(it) == before)
-        checkup_pass(it->checkup, CHECK_SUBJECTS, "stream %s takes all subjects that are sent to it",
-                     it->name);
+        checkup_pass(it->checkup, CHECK_SUBJECTS, "stream %s takes all subjects that are sent to it%s",
+                     it->name, it->mapped ? ", through a mapping on the server" : "");
 }
 
 #define WARN(remedy, format, ...)                                                                            \
@@ -88,7 +109,7 @@ static void check_durability(const struct examined *it)
         WARN("Create it anew with the default persist_mode.",
              "acknowledges messages before it has written them");
     if (clustered && json_int(it->config, "num_replicas") <= 1)
-        WARN("Raise its replicas to 3.",
+        WARN("Raise its replicas to 3, on nats-server 2.10.27 or later.",
              "has one replica in a cluster, so it is down or lost with that node");
     if (json_int(it->config, "num_replicas") == 2)
         WARN("Raise its replicas to 3.", "has two replicas, so it stops when either node is down");
@@ -113,6 +134,44 @@ static void check_limit(const struct examined *it, const char *limit, const char
              "is over 90%% of %s = %" PRId64 ", where sending stops", limit, most);
 }
 
+static void check_account_storage(const struct examined *it)
+{
+    bool memory = config_is(it, "storage", "memory");
+    const cJSON *tier = stream_tier(it->account, (int)json_int(it->config, "num_replicas"));
+    int64_t most = json_int(json_member(tier, "limits"), memory ? "max_memory" : "max_storage");
+    int64_t used = json_int(tier, memory ? "memory" : "storage");
+    /* A tier's limit is for one replica, and its usage for all. */
+    if (tier != it->account)
+        used /= MAX_OF(1, json_int(it->config, "num_replicas"));
+    if (most > 0 && used >= most - most / 10)
+        WARN("Raise the account's limit, or shorten the max_age of its streams.",
+             "is in an account that uses over 90%% of its %" PRId64 " bytes, where sending stops", most);
+}
+
+static void check_per_subject(const struct examined *it)
+{
+    int64_t most = json_int(it->config, "max_msgs_per_subject");
+    bool transformed = cJSON_IsObject(json_member(it->config, "subject_transform"));
+    if (most <= 0)
+        return;
+    if (json_bool(it->config, "discard_new_per_subject"))
+        FAIL("Turn its discard_new_per_subject off, or lift max_msgs_per_subject.",
+             "has discard_new_per_subject, so it refuses events once a subject holds %" PRId64
+             ", and their aggregates wait",
+             most);
+    else if (transformed || it->mapped)
+        WARN("Lift max_msgs_per_subject, or let the subject template make the stored subjects.",
+             "has max_msgs_per_subject = %" PRId64
+             " and %s, so aggregates may share a subject and push out each "
+             "other's events, and `outboxd verify` cannot tell compaction from loss",
+             most, transformed ? "a subject_transform" : "subjects that the server maps");
+    else if (!it->subject_per_aggregate)
+        WARN("Put {aggregate_id} into the subject template, or lift max_msgs_per_subject.",
+             "keeps %" PRId64
+             " per subject, and aggregates share subjects, so one's events push out another's",
+             most);
+}
+
 static void check_keeping(const struct examined *it)
 {
     char duration[CLOCK_DURATION_SIZE];
@@ -126,11 +185,14 @@ static void check_keeping(const struct examined *it)
     if (max_age_ms > 0 && max_age_ms < SHORT_AGE_MS)
         WARN("Raise its max_age above the longest outage of a consumer.",
              "drops messages after %s, read or not", clock_format_duration(max_age_ms, duration));
-    if (it->info.compacted && !it->subject_per_aggregate)
-        WARN("Put {aggregate_id} into the subject template, or lift max_msgs_per_subject.",
-             "keeps %" PRId64
-             " per subject, and aggregates share subjects, so one's events push out another's",
-             json_int(it->config, "max_msgs_per_subject"));
+    check_per_subject(it);
+    check_account_storage(it);
+    if (json_bool(it->config, "allow_rollup_hdrs"))
+        WARN("Turn its allow_rollup_hdrs off.",
+             "has allow_rollup_hdrs, so one message of any other publisher can remove all events");
+    if (json_bool(it->config, "deny_delete"))
+        WARN("If events may have to be erased, send to a stream without deny_delete.",
+             "has deny_delete, so the copies of a redacted or erased event stay in it");
 }
 
 static void check_settings(const struct examined *it)
@@ -142,6 +204,12 @@ static void check_settings(const struct examined *it)
         FAIL("Send to another stream: `outboxd config stream NAME`.", "is sealed, and takes no message");
     if (json_bool(it->config, "no_ack"))
         FAIL("Turn its no_ack off.", "acknowledges nothing, so no event can count as sent");
+    if (json_bool(it->config, "allow_msg_counter"))
+        FAIL("Send to another stream: `outboxd config stream NAME`.",
+             "has allow_msg_counter, so it refuses every message that is not an increment");
+    if (cJSON_IsObject(json_member(it->config, "mirror")))
+        FAIL("Send to the stream that it mirrors: `outboxd config stream NAME`.",
+             "is a mirror, and takes no message from a publisher");
     check_durability(it);
     check_keeping(it);
     if (it->info.duplicate_window_ms < SHORT_WINDOW_MS)
@@ -163,18 +231,76 @@ static void check_settings(const struct examined *it)
                      it->name, max_size, it->checkup->max_event_bytes);
 }
 
+/* A stream that someone else has made follows its maker, so there a difference is shown and is no finding. */
+static void report_difference(const struct examined *it, const char *option, const char *live,
+                              const char *setting, const char *wanted)
+{
+    struct buffer remedy = {0};
+    bool ours = config_is(it, "description", STREAM_DESCRIPTION);
+    buffer_printf(&remedy,
+                  "outboxd never changes a stream. Change its %s with `nats stream edit`, or follow it: "
+                  "`outboxd config %s %s`.",
+                  option, setting, live);
+    checkup_add(it->checkup, CHECK_STREAM_SETTINGS, ours ? LEVEL_WARNING : LEVEL_OK,
+                ours ? remedy.data : NULL, "stream %s has %s %s, while the setting %s is %s%s", it->name,
+                option, live, setting, wanted,
+                ours ? "" : " (which applies only to a stream that outboxd creates)");
+    buffer_free(&remedy);
+}
+
+static const char *show_age(int64_t ms, char text[CLOCK_DURATION_SIZE])
+{
+    static const struct {
+        const char *name;
+        int64_t ms;
+    } units[] = {{"d", 86400000}, {"h", 3600000}, {"m", 60000}, {"s", 1000}, {"ms", 1}};
+    size_t unit = 0;
+    /* Exact, since it goes into a command. */
+    while (ms % units[unit].ms != 0)
+        unit++;
+    snprintf(text, CLOCK_DURATION_SIZE, "%" PRId64 "%s", ms / units[unit].ms, units[unit].name);
+    return ms > 0 ? text : "forever";
+}
+
+static const char *show_number(int64_t number, char text[CLOCK_DURATION_SIZE])
+{
+    snprintf(text, CLOCK_DURATION_SIZE, "%" PRId64, number);
+    return number > 0 ? text : "unlimited";
+}
+
+static void compare_with_settings(const struct examined *it)
+{
+    const struct topology *topology = it->checkup->topology;
+    char live[CLOCK_DURATION_SIZE], wanted[CLOCK_DURATION_SIZE];
+    int64_t age_ms = (json_int(it->config, "max_age") + 500000) / 1000000;
+    int64_t bytes = MAX_OF(0, json_int(it->config, "max_bytes"));
+    int64_t replicas = json_int(it->config, "num_replicas");
+    if (age_ms != topology->stream_max_age_ms)
+        report_difference(it, "max_age", show_age(age_ms, live), "stream_max_age",
+                          show_age(topology->stream_max_age_ms, wanted));
+    if (bytes != topology->stream_max_bytes)
+        report_difference(it, "max_bytes", show_number(bytes, live), "stream_max_bytes",
+                          show_number(topology->stream_max_bytes, wanted));
+    if (topology->stream_replicas > 0 && replicas != topology->stream_replicas)
+        report_difference(it, "num_replicas", show_number(replicas, live), "stream_replicas",
+                          show_number(topology->stream_replicas, wanted));
+}
+
 #define WITHOUT_READ_BACK                                                                                    \
     "an event can be repeated after an outage longer than the duplicate window, a database that went "       \
     "back in time starts no new epoch on its own, and `outboxd verify` cannot check it"
 
-/* Starts a reader past the stream's end, which needs the rights of a read-back and reads nothing. */
-static bool try_reading(const struct examined *it, struct error *error)
+/* Reads the sequence after the stream's end, which takes the way and the rights of a read-back. */
+static bool try_reading(const struct examined *it, struct error *refusal, struct error *error)
 {
     struct stored_message message;
+    int64_t seq = it->info.last_seq + 1;
     struct reader *reader = reader_open(
-        it->broker, &(struct reader_options){
-                        .stream = it->name, .start_seq = it->info.last_seq + 1, .headers_only = true});
-    bool allowed = reader_next(reader, 100, &message, error) != READER_FAILED;
+        it->broker,
+        &(struct reader_options){.stream = it->name, .start_seq = seq, .end_seq = seq, .headers_only = true});
+    bool allowed = reader_next(reader, 0, &message, error) != READER_FAILED;
+    if (reader_refusal(reader) != NULL)
+        *refusal = *reader_refusal(reader);
     reader_close(reader);
     return allowed;
 }
@@ -197,25 +323,45 @@ static void check_read_back(const struct examined *it)
             status_text(it->config, "retention"));
         return;
     }
-    struct error error = {0};
-    struct buffer id = {0};
-    bool present;
-    int before = findings(it);
-    if (!stream_get_id(it->broker, it->name, it->info.last_seq + 1, &present, &id, &error))
-        checkup_warn(it->checkup, CHECK_READ_BACK,
-                     remedy_for(&error, "Let this NATS user publish to $JS.API.STREAM.MSG.GET.<stream>."),
-                     "%s. So a loss of messages goes unnoticed once other messages have taken their numbers",
+    static const char make_room[] =
+        "Let this NATS user create, read and delete consumers of the stream "
+        "($JS.API.CONSUMER.>), and leave room for one for each publisher under max_consumers.";
+    struct error error = {0}, refusal = {0};
+    if (!try_reading(it, &refusal, &error))
+        checkup_warn(it->checkup, CHECK_READ_BACK, remedy_for(&error, make_room),
+                     "%s. So a loss of messages goes unnoticed once others have taken their "
+                     "numbers, " WITHOUT_READ_BACK,
                      error.text);
-    buffer_free(&id);
-    if (!try_reading(it, &error))
-        checkup_warn(it->checkup, CHECK_READ_BACK,
-                     remedy_for(&error,
-                                "Let this NATS user create, read and delete consumers of the stream "
-                                "($JS.API.CONSUMER.>), and leave room for one under its max_consumers."),
-                     "%s. Without reading stream %s back, " WITHOUT_READ_BACK, error.text, it->name);
-    if (findings(it) == before)
-        checkup_pass(it->checkup, CHECK_READ_BACK, "stream %s can be read back, so every promise holds",
-                     it->name);
+    else if (refusal.kind != ERROR_NONE)
+        checkup_warn(
+            it->checkup, CHECK_READ_BACK, make_room,
+            "stream %s gives us no consumer (%s). It is read back one whole message at a time, which keeps "
+            "the promises but is slow",
+            it->name, refusal.text);
+    else
+        checkup_pass(it->checkup, CHECK_READ_BACK, "stream %s can be read back%s", it->name,
+                     findings(it) == it->findings_before ? ", so every promise holds" : "");
+}
+
+static void foresee_creation(const struct examined *it)
+{
+    struct stream_spec spec;
+    struct error error = {0};
+    int replicas;
+    stream_default_spec(it->checkup->topology, &spec);
+    if (!stream_plan(it->broker, &spec, &replicas, &error))
+        checkup_fail(it->checkup, CHECK_STREAMS,
+                     remedy_for(&error, error.kind == ERROR_DENIED
+                                            ? "Allow that, or create the stream yourself."
+                                            : "Change that, or create the stream yourself."),
+                     "stream %s does not exist, and a publisher %s", it->name, error.text);
+    else if (replicas == 0)
+        checkup_warn(it->checkup, CHECK_STREAMS, "Start `outboxd run`, which creates it.",
+                     "stream %s does not exist yet; it will have 3 replicas on a cluster, else 1", it->name);
+    else
+        checkup_warn(it->checkup, CHECK_STREAMS, "Start `outboxd run`, which creates it.",
+                     "stream %s does not exist yet; it will have %d replica%s", it->name, replicas,
+                     replicas == 1 ? "" : "s");
 }
 
 static void report_unseen(const struct examined *it, const struct error *error)
@@ -239,8 +385,7 @@ static void report_unseen(const struct examined *it, const struct error *error)
         checkup_fail(checkup, CHECK_STREAMS, "End its halt; a publisher then creates it again.",
                      "stream %s is gone", it->name);
     } else if (is_default && checkup->topology->create_stream) {
-        checkup_warn(checkup, CHECK_STREAMS, "Start `outboxd run`, which creates it.",
-                     "stream %s does not exist yet", it->name);
+        foresee_creation(it);
     } else {
         checkup_fail(checkup, CHECK_STREAMS,
                      is_default ? "Create it, or let publishers do so: `outboxd config create_stream true`."
@@ -252,6 +397,7 @@ static void report_unseen(const struct examined *it, const struct error *error)
 void check_stream(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream)
 {
     struct examined it = {.checkup = checkup, .broker = broker, .stream = stream, .name = stream->name};
+    it.findings_before = findings(&it);
     struct error error = {0};
     if (!stream_describe(broker, it.name, &it.info, &error)) {
         report_unseen(&it, &error);
@@ -259,8 +405,12 @@ void check_stream(struct checkup *checkup, struct broker *broker, const struct t
     }
     it.config = json_member(it.info.json, "config");
     checkup_pass(checkup, CHECK_STREAMS, "stream %s exists; messages: %" PRId64, it.name, it.info.messages);
+    it.account = broker_request(broker, NULL, &error, "INFO");
     check_subjects(&it);
     check_settings(&it);
+    if (stream == checkup->topology->fallback.stream)
+        compare_with_settings(&it);
     check_read_back(&it);
+    cJSON_Delete(it.account);
     stream_info_free(&it.info);
 }

@@ -3,15 +3,13 @@
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/text.h"
+#include "terms.h"
+#include "tray.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <time.h>
-
-enum {
-    REQUEST_S = 2
-};
 
 /* Our own requests, because nats.c's would wait out their whole time after a denial. */
 struct request {
@@ -69,8 +67,13 @@ static void on_message(natsConnection *connection, natsSubscription *subscriptio
     const char *subject = natsMsg_GetSubject(message);
     const char *dot = strrchr(subject, '.');
     const char *token = dot != NULL ? dot + 1 : subject;
+    const char *reply = natsMsg_GetReply(message);
+    /* A delivery has the subject under which it was stored, which may look like anything of ours. */
+    bool delivery = reply != NULL && text_starts_with(reply, "$JS.ACK.");
     int64_t number;
-    if (broker->listener.reply != NULL && text_parse_number(token, &number)) {
+    if (delivery || text_starts_with(token, CONSUMER_PREFIX)) {
+        message = tray_offer(broker, delivery ? reply : token, message) ? NULL : message;
+    } else if (broker->listener.reply != NULL && text_parse_number(token, &number)) {
         broker->listener.reply(broker->listener.argument, (uint64_t)number, message);
     } else if (*token == 'r' && text_parse_number(token + 1, &number)) {
         struct request *request;
@@ -154,8 +157,10 @@ static bool listen_for_replies(struct broker *broker, struct error *error)
         status = natsSubscription_SetOnCompleteCB(broker->replies, on_messages_ended, broker);
     if (status != NATS_OK)
         announce(broker, &broker->replies_ended);
-    else
-        status = natsConnection_FlushTimeout(broker->connection, REQUEST_S * 1000);
+    else /* Nothing comes that was not asked for, so what is in flight and what is pulled bound it. */
+        status = natsSubscription_SetPendingLimits(broker->replies, -1, -1);
+    if (status == NATS_OK)
+        status = natsConnection_FlushTimeout(broker->connection, REQUEST_MS);
     if (status != NATS_OK) {
         broker_fail(error, status);
         return error_wrap(error, "cannot connect to NATS at %s", broker->facts.address);
@@ -215,6 +220,7 @@ void broker_close(struct broker *broker)
         natsSubscription_Destroy(broker->replies);
         natsConnection_Destroy(broker->connection);
     }
+    terms_free(broker);
     pthread_cond_destroy(&broker->changed);
     pthread_mutex_destroy(&broker->lock);
     free(broker);
@@ -250,7 +256,18 @@ bool broker_was_denied(struct broker *broker, const char *subject, struct error 
     return denied;
 }
 
-static natsStatus exchange(struct broker *broker, struct request *request, const char *body)
+struct timespec broker_deadline(int64_t wait_ms)
+{
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    int64_t nanoseconds = deadline.tv_nsec + wait_ms * 1000000;
+    deadline.tv_sec += nanoseconds / 1000000000;
+    deadline.tv_nsec = nanoseconds % 1000000000;
+    return deadline;
+}
+
+static natsStatus exchange(struct broker *broker, struct request *request, const char *header,
+                           const char *value, const char *body, int64_t wait_ms)
 {
     char reply[INBOX_SIZE + 24];
     pthread_mutex_lock(&broker->lock);
@@ -258,12 +275,15 @@ static natsStatus exchange(struct broker *broker, struct request *request, const
     LIST_INSERT_HEAD(&broker->requests, request, link);
     pthread_mutex_unlock(&broker->lock);
     snprintf(reply, sizeof reply, "%s.r%" PRIu64, broker->inbox, request->number);
-    natsStatus status =
-        natsConnection_PublishRequestString(broker->connection, request->subject, reply, body);
+    natsMsg *message = NULL;
+    natsStatus status = natsMsg_Create(&message, request->subject, reply, body, (int)strlen(body));
+    if (status == NATS_OK && header != NULL)
+        status = natsMsgHeader_Set(message, header, value);
+    if (status == NATS_OK)
+        status = natsConnection_PublishMsg(broker->connection, message);
+    natsMsg_Destroy(message);
 
-    struct timespec deadline;
-    clock_gettime(CLOCK_MONOTONIC, &deadline);
-    deadline.tv_sec += REQUEST_S;
+    const struct timespec deadline = broker_deadline(wait_ms);
     pthread_mutex_lock(&broker->lock);
     while (status == NATS_OK && request->answer == NULL && !request->denied) {
         if (broker->closed)
@@ -278,12 +298,26 @@ static natsStatus exchange(struct broker *broker, struct request *request, const
     return status;
 }
 
+natsMsg *broker_exchange(struct broker *broker, const char *subject, const char *header, const char *value,
+                         const char *body, int64_t wait_ms, struct error *error)
+{
+    struct request request = {.subject = subject};
+    natsStatus status = exchange(broker, &request, header, value, body, wait_ms);
+    if (request.answer == NULL && request.denied)
+        fail_denied(subject, error);
+    else if (request.answer == NULL)
+        error_set(error, ERROR_UNAVAILABLE, "no answer to %s: %s", subject, natsStatus_GetText(status));
+    return request.answer;
+}
+
 static cJSON *read_answer(natsMsg *answer, const char *subject, struct error *error)
 {
     if (natsMsg_IsNoResponders(answer)) {
         error_set(error, ERROR_UNAVAILABLE,
-                  "nothing answers %s: JetStream is not enabled for this account or domain, or is starting",
+                  "nothing answers %s: JetStream is starting, or is not enabled for this account or domain "
+                  "(see --nats-domain and --nats-api-prefix)",
                   subject);
+        error->api_code = API_NO_RESPONDER;
         return NULL;
     }
     cJSON *json = cJSON_ParseWithLength(natsMsg_GetData(answer), (size_t)natsMsg_GetDataLength(answer));
@@ -293,36 +327,52 @@ static cJSON *read_answer(natsMsg *answer, const char *subject, struct error *er
     const char *description = json_text(failure, "description");
     error_set(error, ERROR_FAILED, "%s",
               description != NULL ? description : "JetStream's answer cannot be read");
-    error->api_code = (int)json_int(failure, "err_code");
+    int code = (int)json_int(failure, "err_code");
+    if (code == API_NOT_ENABLED_FOR_ACCOUNT)
+        error_wrap(error,
+                   "enable JetStream for this account, or set --nats-api-prefix if it imports another's");
+    error->api_code = code;
     cJSON_Delete(json);
     return NULL;
 }
 
-cJSON *broker_request(struct broker *broker, cJSON *body, struct error *error, const char *subject_format,
-                      ...)
+static __attribute__((format(printf, 5, 0))) cJSON *ask_api(struct broker *broker, int64_t wait_ms,
+                                                            cJSON *body, struct error *error,
+                                                            const char *subject_format, va_list values)
 {
     char tail[1024];
-    va_list values;
-    va_start(values, subject_format);
     vsnprintf(tail, sizeof tail, subject_format, values);
-    va_end(values);
     struct buffer subject = {0};
     broker_add_api_prefix(broker, &subject);
     buffer_add_text(&subject, tail);
     char *text = body != NULL ? cJSON_PrintUnformatted(body) : NULL;
     cJSON_Delete(body);
 
-    struct request request = {.subject = subject.data};
-    natsStatus status = exchange(broker, &request, text != NULL ? text : "");
-    cJSON *json = NULL;
-    if (request.answer != NULL)
-        json = read_answer(request.answer, subject.data, error);
-    else if (request.denied)
-        fail_denied(subject.data, error);
-    else
-        error_set(error, ERROR_UNAVAILABLE, "no answer to %s: %s", subject.data, natsStatus_GetText(status));
-    natsMsg_Destroy(request.answer);
+    natsMsg *answer =
+        broker_exchange(broker, subject.data, NULL, NULL, text != NULL ? text : "", wait_ms, error);
+    cJSON *json = answer != NULL ? read_answer(answer, subject.data, error) : NULL;
+    natsMsg_Destroy(answer);
     cJSON_free(text);
     buffer_free(&subject);
+    return json;
+}
+
+cJSON *broker_request(struct broker *broker, cJSON *body, struct error *error, const char *subject_format,
+                      ...)
+{
+    va_list values;
+    va_start(values, subject_format);
+    cJSON *json = ask_api(broker, REQUEST_MS, body, error, subject_format, values);
+    va_end(values);
+    return json;
+}
+
+cJSON *broker_request_within(struct broker *broker, int64_t wait_ms, cJSON *body, struct error *error,
+                             const char *subject_format, ...)
+{
+    va_list values;
+    va_start(values, subject_format);
+    cJSON *json = ask_api(broker, wait_ms, body, error, subject_format, values);
+    va_end(values);
     return json;
 }

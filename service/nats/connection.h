@@ -2,6 +2,7 @@
 #pragma once
 
 #include "outboxd/broker.h"
+#include "outboxd/greeting.h"
 #include "spent.h"
 
 #include <nats/nats.h>
@@ -9,6 +10,8 @@
 #include <sys/queue.h>
 
 #define INBOX_SIZE 192
+#define REQUEST_MS 2000
+#define CONSUMER_PREFIX "outboxd-"
 #define SPENT_BYTES (256 << 10)
 
 /* Called on nats.c's threads, until broker_close returns. Any may be NULL. */
@@ -22,7 +25,28 @@ struct broker_listener {
     void *argument;
 };
 
+/* The api_code of a request on which nothing listens, and codes of JetStream that only this folder acts on.
+ */
+enum {
+    API_NO_RESPONDER = 503,
+    API_CLUSTER_UNAVAILABLE = 10008,
+    API_NOT_LEADER = 10009,
+    API_NOT_ENABLED_FOR_ACCOUNT = 10039,
+    API_WRONG_STREAM = 10060,
+    API_STREAM_OFFLINE = 10118,
+    API_NO_TIER = 10120,
+    API_IDLE_TOO_LONG = 10153,
+};
+
+/* No stream has this name. So the stream that takes a message with this header stores nothing, and gives its
+ * own name in the refusal. */
+#define PROBE_HEADER "Nats-Expected-Stream"
+#define PROBE_VALUE "outboxd.probe"
+
 struct request;
+struct known_terms;
+struct tray;
+struct stored_message;
 struct retired;
 
 struct broker {
@@ -39,6 +63,9 @@ struct broker {
     pthread_cond_t changed;
     LIST_HEAD(, request) requests;
     LIST_HEAD(, retired) retired;
+    LIST_HEAD(, tray) trays;
+    LIST_HEAD(, known_terms) terms;
+    struct greeting greeting; /* its version is 0 until it has been read */
     uint64_t last_request;
     bool closed;
     bool replies_ended;
@@ -58,6 +85,18 @@ struct dial_plan {
     void *argument;
 };
 natsConnection *dial(const struct dial_plan *plan, struct broker_facts *facts, struct error *error);
+
+/* Like broker_request, with another wait. */
+cJSON *broker_request_within(struct broker *broker, int64_t wait_ms, cJSON *body, struct error *error,
+                             const char *subject_format, ...) __attribute__((format(printf, 5, 6)));
+/* A request on any subject, with one header or (for NULL) none. The caller destroys the answer, which may be
+ * the server's word that nothing listens. */
+natsMsg *broker_exchange(struct broker *broker, const char *subject, const char *header, const char *value,
+                         const char *body, int64_t wait_ms, struct error *error);
+/* For a wait on `changed`. */
+struct timespec broker_deadline(int64_t wait_ms);
+/* Points the subject, the data and `native` at a message. */
+void broker_show_message(natsMsg *native, struct stored_message *message);
 
 /* Ends a subscription, and destroys it once that is safe. */
 void broker_retire(struct broker *broker, natsSubscription *subscription);

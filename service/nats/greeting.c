@@ -1,5 +1,6 @@
 #include "outboxd/greeting.h"
 
+#include "connection.h"
 #include "outboxd/clock.h"
 #include "outboxd/json.h"
 
@@ -43,6 +44,14 @@ bool greeting_parse(const char *line, size_t length, struct greeting *greeting)
         snprintf(greeting->version_text, sizeof greeting->version_text, "%s", version);
         greeting->version = parse_version(version);
     }
+    const char *server = json_text(info, "server_name");
+    const char *domain = json_text(info, "domain");
+    const char *cluster = json_text(info, "cluster");
+    snprintf(greeting->server, sizeof greeting->server, "%s", server != NULL ? server : "");
+    snprintf(greeting->cluster, sizeof greeting->cluster, "%s", cluster != NULL ? cluster : "");
+    snprintf(greeting->domain, sizeof greeting->domain, "%s", domain != NULL ? domain : "");
+    greeting->has_jetstream = json_bool(info, "jetstream");
+    greeting->wants_login = json_bool(info, "auth_required") || json_bool(info, "tls_verify");
     cJSON_Delete(info);
     return greeting->version > 0;
 }
@@ -75,7 +84,7 @@ static bool read_from(const struct addrinfo *target, struct greeting *greeting)
     return understood;
 }
 
-bool greeting_read(const struct broker *broker, struct greeting *greeting, struct error *error)
+static bool read_anew(const struct broker *broker, struct greeting *greeting, struct error *error)
 {
     const char *address = broker_facts(broker)->address;
     const char *port = strrchr(address, ':');
@@ -92,4 +101,19 @@ bool greeting_read(const struct broker *broker, struct greeting *greeting, struc
         understood = read_from(each, greeting);
     freeaddrinfo(found);
     return understood || error_set(error, ERROR_UNAVAILABLE, "%s sent no INFO line with a version", address);
+}
+
+bool greeting_read(struct broker *broker, struct greeting *greeting, struct error *error)
+{
+    pthread_mutex_lock(&broker->lock);
+    *greeting = broker->greeting;
+    pthread_mutex_unlock(&broker->lock);
+    if (greeting->version > 0)
+        return true;
+    if (!read_anew(broker, greeting, error))
+        return false;
+    pthread_mutex_lock(&broker->lock);
+    broker->greeting = *greeting;
+    pthread_mutex_unlock(&broker->lock);
+    return true;
 }

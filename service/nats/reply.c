@@ -1,4 +1,5 @@
 /* JetStream's answer to a publish. */
+#include "connection.h"
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/sender.h"
@@ -63,6 +64,8 @@ void reply_parse(const char *body, size_t length, struct reply *reply)
         const char *description = json_text(failure, "description");
         reply->kind = code == API_MESSAGE_TOO_LARGE || code == API_HEADERS_TOO_LARGE ? REPLY_REFUSED
                                                                                      : REPLY_UNAVAILABLE;
+        reply->stream_hash =
+            code == API_WRONG_STREAM && stream != NULL ? reply_hash(stream, strlen(stream)) : 0;
         buffer_printf(&reason, "%.200s (JetStream error %" PRId64 ")",
                       description != NULL ? description : "refused", code);
     } else if (stream != NULL && reply->stream_seq > 0) {

@@ -1,6 +1,7 @@
 #include "outboxd/sender.h"
 
 #include "connection.h"
+#include "mappings.h"
 #include "outboxd/clock.h"
 #include "outboxd/memory.h"
 
@@ -38,6 +39,7 @@ struct sender {
     struct sender_hooks hooks;
     bool attached;
     struct buffer staged, reading;
+    struct mappings mappings;
     /* The direct messages since the last one answered, which proves that all before it have left. */
     struct {
         uint64_t ticket;
@@ -70,6 +72,8 @@ struct outgoing *outgoing_encode(struct buffer *scratch, const char *subject_tem
     *last_colon = '\0';
     atomic_init(&message->users, 1);
     message->wire_size = message_wire_size(scratch->length - headers_at, payload_length);
+    message->kind_hash = reply_hash(envelope->aggregate_type, strlen(envelope->aggregate_type)) * 33 +
+                         reply_hash(envelope->event_type, strlen(envelope->event_type));
     message->subject = message->storage;
     message->headers = message->storage + headers_at;
     message->last_value = last_colon + 2;
@@ -126,8 +130,11 @@ static void hand_over(void *argument)
 
     const struct reply *replies = (const struct reply *)sender->reading.data;
     size_t count = sender->reading.length / sizeof *replies;
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         prove_sent(sender, replies[i].ticket);
+        if ((replies[i].ticket & MAPPING_TICKET) != 0)
+            mappings_take_answer(&sender->mappings, &replies[i]);
+    }
     if (sender->attached && count > 0)
         sender->hooks.replies(sender->hooks.argument, replies, count);
     for (size_t at = 0; sender->attached && at < denials.length; at += sizeof(struct denial))
@@ -259,6 +266,32 @@ void sender_add(struct sender *sender, struct outgoing *message, uint64_t ticket
     buffer_add(&sender->staged, &(struct parcel){message, ticket, not_after_ms}, sizeof(struct parcel));
 }
 
+enum mapping sender_find_mapping(struct sender *sender, const struct outgoing *message, uint64_t stream_hash)
+{
+    uint64_t ticket = mappings_ticket(message, stream_hash);
+    bool due;
+    enum mapping mapping = mappings_find(&sender->mappings, ticket, stream_hash, &due);
+    if (!due)
+        return mapping;
+    /* The event cannot carry this header itself: before 2.11, the stream's mirrors would refuse it for ever.
+     */
+    size_t subject_size = strlen(message->subject) + 1;
+    struct outgoing *probe = memory_zeroed(1, sizeof *probe + subject_size + sizeof PROBE_HEADER);
+    atomic_init(&probe->users, 1);
+    probe->subject = memcpy(probe->storage, message->subject, subject_size);
+    probe->headers = memcpy(probe->storage + subject_size, PROBE_HEADER, sizeof PROBE_HEADER);
+    probe->last_value = PROBE_VALUE;
+    probe->wire_size = message_wire_size(strlen(PROBE_HEADER ": " PROBE_VALUE), 0);
+    sender_add(sender, probe, ticket, INT64_MAX);
+    outgoing_release(probe);
+    return mapping;
+}
+
+void sender_forget_mappings(struct sender *sender)
+{
+    mappings_free(&sender->mappings);
+}
+
 static size_t frame_size(const struct sender *sender, const struct outgoing *message)
 {
     return message->wire_size + (size_t)(message->headers - message->subject) +
@@ -371,6 +404,7 @@ void sender_free(struct sender *sender)
     buffer_free(&sender->reading);
     buffer_free(&sender->denials);
     buffer_free(&sender->staged);
+    mappings_free(&sender->mappings);
     buffer_free(&sender->parcels);
     pthread_cond_destroy(&sender->parcels_waiting);
     pthread_mutex_destroy(&sender->lock);

@@ -1,16 +1,12 @@
 #include "outboxd/stream.h"
 
-#include "outboxd/clock.h"
+#include "connection.h"
+#include "fetch.h"
 #include "outboxd/json.h"
 #include "outboxd/message.h"
+#include "outboxd/reader.h"
 
-#include <openssl/evp.h>
 #include <stdio.h>
-
-enum {
-    API_NAME_IN_USE = 10058,
-    API_NOT_CLUSTERED = 10074,
-};
 
 bool stream_describe(struct broker *broker, const char *stream, struct stream_info *info, struct error *error)
 {
@@ -53,97 +49,72 @@ bool stream_covers(const struct stream_info *info, const char *subject)
     return false;
 }
 
-void stream_default_spec(const struct topology *topology, struct stream_spec *spec)
+bool stream_find_taker(struct broker *broker, const char *subject, char stream[STREAM_NAME_SIZE],
+                       struct error *error)
 {
-    struct buffer filter = {0};
-    message_add_filter(&filter, topology->fallback.subject, NULL);
-    snprintf(spec->name, sizeof spec->name, "%s", topology->fallback.stream->name);
-    snprintf(spec->filter, sizeof spec->filter, "%s", buffer_text(&filter));
-    spec->replicas = topology->stream_replicas;
-    spec->max_age_ms = topology->stream_max_age_ms;
-    buffer_free(&filter);
+    stream[0] = '\0';
+    natsMsg *answer = broker_exchange(broker, subject, PROBE_HEADER, PROBE_VALUE, "", REQUEST_MS, error);
+    /* A subscriber that is no stream turns the server's word that nothing listens into silence. */
+    if (answer == NULL)
+        return error->kind == ERROR_UNAVAILABLE && !natsConnection_IsClosed(broker->connection);
+    cJSON *json = cJSON_ParseWithLength(natsMsg_GetData(answer), (size_t)natsMsg_GetDataLength(answer));
+    if (json_text(json, "stream") != NULL)
+        snprintf(stream, STREAM_NAME_SIZE, "%s", json_text(json, "stream"));
+    cJSON_Delete(json);
+    natsMsg_Destroy(answer);
+    return true;
 }
 
-static bool create(struct broker *broker, const struct stream_spec *spec, int replicas, struct error *error)
+static bool read_id(struct broker *broker, const char *stream, int64_t seq, bool from_leader, bool *present,
+                    struct buffer *message_id, struct error *error)
 {
-    cJSON *config = cJSON_CreateObject();
-    json_add_text(config, "name", spec->name);
-    json_add_text(config, "description", "Events published by outboxd");
-    cJSON_AddItemToArray(cJSON_AddArrayToObject(config, "subjects"), cJSON_CreateString(spec->filter));
-    json_add_text(config, "retention", "limits");
-    json_add_text(config, "storage", "file");
-    json_add_int(config, "num_replicas", replicas);
-    json_add_int(config, "max_age", spec->max_age_ms * 1000000);
-    cJSON *answer = broker_request(broker, config, error, "STREAM.CREATE.%s", spec->name);
-    bool created = answer != NULL || error->api_code == API_NAME_IN_USE;
-    cJSON_Delete(answer);
-    return created;
-}
-
-bool stream_create(struct broker *broker, const struct stream_spec *spec, struct error *error)
-{
-    /* Only a server that is not in a cluster gets one replica unasked: a node that is down must not. */
-    if (create(broker, spec, spec->replicas > 0 ? spec->replicas : 3, error) ||
-        (spec->replicas == 0 && error->api_code == API_NOT_CLUSTERED && create(broker, spec, 1, error)))
-        return true;
-    return error_wrap(error,
-                      "cannot create stream %s on %s (see the settings create_stream and stream_replicas)",
-                      spec->name, spec->filter);
-}
-
-static void add_message_id(struct buffer *message_id, const char *encoded_headers)
-{
-    static const char name[] = "\r\nNats-Msg-Id:";
-    struct buffer headers = {0};
-    size_t length = strlen(encoded_headers);
-    int decoded = EVP_DecodeBlock((unsigned char *)buffer_reserve(&headers, length),
-                                  (const unsigned char *)encoded_headers, (int)length);
-    buffer_commit(&headers, decoded > 0 ? (size_t)decoded : 0);
-    const char *value = strstr(headers.data, name);
-    if (value != NULL) {
-        value += strlen(name);
-        value += strspn(value, " ");
-        buffer_add(message_id, value, strcspn(value, "\r\n"));
-    }
-    buffer_free(&headers);
-}
-
-/* The message at `seq`; with a filter, the first match from there on. *answer is NULL if there is none. */
-static bool get_message(struct broker *broker, const char *stream, int64_t seq, const char *filter,
-                        cJSON **answer, struct error *error)
-{
-    cJSON *body = cJSON_CreateObject();
-    json_add_int(body, "seq", seq);
-    if (filter != NULL)
-        json_add_text(body, "next_by_subj", filter);
-    *answer = broker_request(broker, body, error, "STREAM.MSG.GET.%s", stream);
-    return *answer != NULL || error->api_code == API_NO_MESSAGE || error_wrap(error, "stream %s", stream);
+    const struct reader_options options = {
+        .stream = stream, .start_seq = seq, .end_seq = seq, .headers_only = true, .from_leader = from_leader};
+    struct reader *reader = reader_open(broker, &options);
+    struct stored_message message;
+    enum reader_result result = reader_next(reader, 0, &message, error);
+    *present = result == READER_MESSAGE;
+    const char *id = *present ? reader_header(&message, "Nats-Msg-Id") : NULL;
+    buffer_clear(message_id);
+    buffer_add_text(message_id, id != NULL ? id : "");
+    reader_close(reader);
+    return result != READER_FAILED;
 }
 
 bool stream_get_id(struct broker *broker, const char *stream, int64_t seq, bool *present,
                    struct buffer *message_id, struct error *error)
 {
-    cJSON *answer;
-    bool asked = get_message(broker, stream, seq, NULL, &answer, error);
-    buffer_clear(message_id);
-    *present = answer != NULL;
-    const char *headers = json_text(json_member(answer, "message"), "hdrs");
-    if (headers != NULL)
-        add_message_id(message_id, headers);
-    cJSON_Delete(answer);
-    return asked;
+    return read_id(broker, stream, seq, true, present, message_id, error);
 }
 
-bool stream_find_next(struct broker *broker, const char *stream, int64_t from_seq, const char *filter,
-                      struct stream_place *found, struct error *error)
+bool stream_check_id(struct broker *broker, const char *stream, int64_t seq, const char *expected_prefix,
+                     bool *present, struct buffer *message_id, struct error *error)
 {
-    cJSON *answer;
-    bool asked = get_message(broker, stream, from_seq, filter != NULL ? filter : ">", &answer, error);
-    const cJSON *message = json_member(answer, "message");
-    const char *time = json_text(message, "time");
-    *found = (struct stream_place){.seq = json_int(message, "seq")};
-    if (time != NULL)
-        clock_parse_time(time, &found->stored_us);
-    cJSON_Delete(answer);
-    return asked;
+    /* A replica that is behind lacks messages, but has none that the leader did not store. */
+    return read_id(broker, stream, seq, false, present, message_id, error) &&
+           (!*present || text_starts_with(buffer_text(message_id), expected_prefix) ||
+            stream_get_id(broker, stream, seq, present, message_id, error));
+}
+
+bool stream_find_last(struct broker *broker, const char *stream, const char *subject, int64_t *seq,
+                      struct error *error)
+{
+    struct fetcher fetcher = {.broker = broker, .stream = stream};
+    struct stored_message message = {0};
+    bool asked =
+        fetcher_look(&fetcher, error) && fetcher_get(&fetcher, READER_LAST, subject, true, &message, error);
+    *seq = message.stream_seq;
+    reader_free_fetched(&message);
+    if (asked || error->kind != ERROR_DENIED)
+        return asked;
+    struct reader *reader = reader_open(broker, &(struct reader_options){.stream = stream,
+                                                                         .filter = subject,
+                                                                         .start_seq = READER_LAST,
+                                                                         .end_seq = INT64_MAX - 1,
+                                                                         .headers_only = true,
+                                                                         .from_leader = true});
+    enum reader_result result = reader_next(reader, 0, &message, error);
+    *seq = result == READER_MESSAGE ? message.stream_seq : 0;
+    reader_close(reader);
+    return result != READER_FAILED;
 }

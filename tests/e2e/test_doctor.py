@@ -253,9 +253,10 @@ def test_max_payload_is_held_against_max_event_bytes_and_the_remedy_works(lab):
 
 @pytest.mark.parametrize("allowed, weaker", [
     ("", "may not look at stream OUTBOX.*loss of its messages goes unnoticed.*can be repeated"),
-    ('"$JS.API.STREAM.>"', r"CONSUMER\.CREATE.*can be repeated"),
-    ('"$JS.API.STREAM.INFO.*", "$JS.API.CONSUMER.>"', r"MSG\.GET.*loss of messages goes unnoticed"),
-    ('"$JS.API.STREAM.>", "$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.DELETE.>"', r"MSG\.NEXT.*can be repeated"),
+    ('"$JS.API.STREAM.>"', r"CONSUMER\.CREATE.*keeps the promises but is slow"),
+    ('"$JS.API.STREAM.INFO.*"', r"CONSUMER\.CREATE.*MSG\.GET.*loss of messages goes unnoticed.*can be repeated"),
+    ('"$JS.API.STREAM.INFO.*", "$JS.API.CONSUMER.CREATE.>", "$JS.API.CONSUMER.DELETE.>"',
+     r"MSG\.NEXT.*can be repeated"),
 ])
 def test_limited_nats_rights_name_the_weaker_promises(lab, allowed, weaker):
     env = lab.env(nats=lab.nats(config=USERS % f'"outbox.>", {allowed}', login={"user": "admin", "password": "a"}))
@@ -265,11 +266,10 @@ def test_limited_nats_rights_name_the_weaker_promises(lab, allowed, weaker):
     assert report.levels("nats") == {"ok"} and report.levels("read_back") == {"warning"}
 
 
-@pytest.mark.parametrize("request_name", [b"STREAM.MSG.GET", b"CONSUMER.CREATE"])
-def test_a_request_that_gets_no_answer_is_not_put_down_to_rights(lab, env, request_name):
+def test_a_request_that_gets_no_answer_is_not_put_down_to_rights(lab, env):
     env.js.create_stream()
     proxy = lab.proxy(env.nats.port, framing=nats_frames,
-                      hook=lambda _, data: data.replace(b"$JS.API." + request_name, b"nobody"))
+                      hook=lambda _, data: data.replace(b"$JS.API.CONSUMER.MSG.NEXT", b"nobody"))
     report = Report(env, nats_url=f"nats://127.0.0.1:{proxy.port}")
     report.expect("read_back", "warning", "nodes that are down")
 

@@ -9,6 +9,7 @@ import pytest
 from support import REPO, TO_SERVER, stays_true, wait_until
 from support.faults import SECOND, Wire, journal, outlast_duplicate_window, steady_load, wait_connection, wait_metric
 from support.faults import wait_progress, wait_settled
+from support.hosted import leave_unmarked
 from support.nats_server import tls_config
 from support.nkeys import NKey, Operator
 
@@ -247,6 +248,15 @@ def test_documented_permissions_are_enough_and_each_is_used(lab):
     env.js.delete_stream()
     env.drain(*LOGIN, nats_url=wire.url)
     env.assert_delivered()
+
+    env.js.delete_stream()
+    env.js.create_stream(max_consumers=1)
+    env.js.create_consumer("OUTBOX", "takes-the-only-place")
+    env.drain(*LOGIN, nats_url=wire.url)
+    env.start(*LOGIN, nats_url=wire.url)
+    wait_until(lambda: {"$JS.API.STREAM.MSG.GET.OUTBOX", "$JS.API.CONSUMER.LIST.OUTBOX"} <= {*wire.requests},
+               "a check without a consumer, and a look at the consumers")
+    env.assert_delivered()
     assert "Violation" not in env.nats.nodes[0].log()
     used = {*wire.requests, *(message.subject for message in wire.sent)}
     for allowed in permissions["publish"]:
@@ -264,9 +274,7 @@ def test_inbox_prefix(lab):
     assert_publishes(env, *LOGIN, "--nats-inbox-prefix", "replies.billing")
 
 
-@pytest.mark.parametrize("also", [[], ["$JS.API.STREAM.INFO.OUTBOX"],
-                                  ["$JS.API.STREAM.INFO.OUTBOX", "$JS.API.STREAM.MSG.GET.OUTBOX"]],
-                         ids=["publish only", "and info", "and info and get"])
+@pytest.mark.parametrize("also", [[], ["$JS.API.STREAM.INFO.OUTBOX"]], ids=["publish only", "and info"])
 def test_fewer_rights_work_and_the_log_says_what_is_weaker(lab, also):
     env = restricted_env(lab, {"publish": ["outbox.>", *also], "subscribe": ["_INBOX.>"]})
     env.js.create_stream()
@@ -286,6 +294,14 @@ def test_fewer_rights_work_and_the_log_says_what_is_weaker(lab, also):
     wait_connection(second, "nats", up=True)
     assert len(second.logs("duplicate window")) == 1
     assert not journal(env, "loss")
+
+
+def test_user_who_may_have_no_consumer_reads_back_by_fetching(lab):
+    env = restricted_env(lab, {"publish": ["outbox.>", "$JS.API.STREAM.>"], "subscribe": ["_INBOX.>"]})
+    env.js.create_stream()
+    leave_unmarked(lab, env, *LOGIN)
+    env.drain(*LOGIN)
+    env.assert_delivered()
 
 
 def test_publisher_that_may_not_read_back_leaves_it_to_one_that_may(lab):

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 _BATCH_MESSAGES = 2000
 _BATCH_BYTES = 16 << 20  # well under the 64 MB at which a server drops a slow reader
+_NO_CONSUMER = {10026, 10120, 10153}  # max_consumers, no tier for one replica, a cap on the idle time
 
 
 class NatsError(Exception):
@@ -70,11 +71,12 @@ class NatsClient:
 
     def __init__(self, ports: Union[int, Sequence[int]], user: Optional[str] = None, password: Optional[str] = None,
                  token: Optional[str] = None, tls: Optional[ssl.SSLContext] = None, domain: Optional[str] = None,
-                 timeout: float = 20) -> None:
+                 timeout: float = 20, jwt: Optional[str] = None) -> None:
         self.ports = [ports] if isinstance(ports, int) else list(ports)
         self.timeout = timeout
         self.info: dict[str, Any] = {}
-        self._login = {k: v for k, v in {"user": user, "pass": password, "auth_token": token}.items() if v}
+        login = {"user": user, "pass": password, "auth_token": token, "jwt": jwt}  # a JWT must be a bearer token
+        self._login = {name: value for name, value in login.items() if value}
         self._tls = tls
         self._api = f"$JS.{domain}.API" if domain else "$JS.API"
         self._socket: Optional[socket.socket] = None
@@ -230,6 +232,9 @@ class NatsClient:
                     start, progressed = message.seq + 1, time.monotonic()
             except NatsError as error:
                 problem = str(error)
+                if getattr(error, "err_code", None) in _NO_CONSUMER:
+                    yield from filter(None, (self.get_message(name, seq) for seq in range(start, last + 1)))
+                    return
             time.sleep(0.05 if start <= last else 0)
 
     def read_replica(self, stream: str, start: int, last: int, headers_only: bool,
@@ -248,16 +253,17 @@ class NatsClient:
             raise NatsError(f"no consumer of {stream} was placed on {node}")
         try:
             # A start beyond the replica's end is moved back to it.
-            yield from (message for message in self._read_consumer(stream, consumer, last) if message.seq >= start)
+            yield from (message for message in self._read_consumer(stream, created, last) if message.seq >= start)
         finally:
             with contextlib.suppress(NatsError):
                 self.delete_consumer(stream, consumer)
 
-    def _read_consumer(self, stream: str, consumer: str, last: int) -> Iterator[Message]:
+    def _read_consumer(self, stream: str, created: Mapping[str, Any], last: int) -> Iterator[Message]:
+        consumer, most = created["name"], min(created["config"].get("max_batch", _BATCH_MESSAGES), _BATCH_MESSAGES)
         received, end = 0, time.monotonic() + self.timeout
         while time.monotonic() < end:
             try:
-                batch = self.fetch(stream, consumer, _BATCH_MESSAGES)
+                batch = self.fetch(stream, consumer, most)
             except NoResponders:  # in a cluster, the news of a fresh consumer takes a moment to spread
                 continue
             for message in batch:
