@@ -38,6 +38,7 @@ struct record {
     int64_t created_us;
     uint8_t event_id[UUID_BYTES];
     int generation;
+    bool is_marker; /* it stands in for a skipped or redacted event */
     struct record_span whole;
     struct record_span aggregate_type; /* decoded; at most 255 bytes each */
     struct record_span aggregate_id;

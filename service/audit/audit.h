@@ -4,11 +4,13 @@
  *   scan.c       reads one stream into ranges
  *   range.c      compares ranges with the database, on a thread of its own
  *   compacted.c  asks a compacted stream about the holes that the database cannot explain
+ *   expiry.c     tells what a full stream has pushed out from what was purged
  *   resolve.c    --repair and --accept-loss
  *   report.c     the output */
 #pragma once
 
 #include "outboxd/record.h"
+#include "outboxd/stream.h"
 #include "outboxd/verify.h"
 
 /* What became of a message or a receipt. The SQL functions use the same names. */
@@ -20,6 +22,7 @@ enum verdict {
     VERDICT_OUT_OF_ORDER,
     VERDICT_ALTERED,
     VERDICT_UNKNOWN,
+    VERDICT_UNERASED,
     /* No fault, and not verified either. */
     VERDICT_IN_FLIGHT,
     VERDICT_OTHER_SOURCE,
@@ -75,6 +78,7 @@ struct run {
     int64_t unchecked;
     bool any_unread;
     bool any_halted;
+    int64_t open_findings; /* of any run, once this one is recorded */
 
     /* What --repair or --accept-loss did. */
     int64_t resolved;
@@ -115,6 +119,14 @@ struct rows *run_findings(const struct run *run, int64_t *passed, struct error *
 /* These fail for the database's faults. One of NATS goes into check->unread. */
 bool scan_stream(const struct run *run, struct check *check, struct error *error);
 bool compacted_excuse(const struct run *run, struct check *check, struct error *error);
+
+/* Has the database judge and remember up to which sequence max_msgs or max_bytes explain a missing front. */
+bool expiry_note(struct db *db, int stream, const struct stream_info *info, int64_t *through,
+                 struct error *error);
+
+/* Encodes an array of sources as ce-source carries them. */
+struct buffer *sources_encode(const cJSON *names, size_t *count);
+void sources_free(struct buffer *sources, size_t count);
 
 bool resolve_run(struct run *run, struct error *error);
 bool report_print(const struct run *run, struct error *error);

@@ -77,6 +77,7 @@ static bool inspect_messages(const struct comparer *comparer, const struct range
     struct param *numbers = params_array(&params, ARRAY_INT8);
     struct param *types = params_array(&params, ARRAY_BYTEA);
     struct param *ids = params_array(&params, ARRAY_BYTEA);
+    struct param *markers = params_array(&params, ARRAY_INT2);
     const char *bytes = range->bytes.data;
     for (size_t i = 0; i < range->count; i++) {
         const struct record *record = &range->records[i];
@@ -87,51 +88,46 @@ static bool inspect_messages(const struct comparer *comparer, const struct range
         array_add_int(numbers, record->aggregate_seq);
         array_add_bytes(types, bytes + record->aggregate_type.offset, record->aggregate_type.length);
         array_add_bytes(ids, bytes + record->aggregate_id.offset, record->aggregate_id.length);
+        array_add_int(markers, record->is_marker);
     }
     return run_tally(comparer->run,
-                     "SELECT * FROM outbox.verify_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)", &params,
-                     &comparer->check->tally, NULL, error);
+                     "SELECT * FROM outbox.verify_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                     &params, &comparer->check->tally, NULL, error);
 }
 
 /* What lets a stream drop messages from its front. */
 struct limits {
     int64_t first_seq;
     int64_t max_age_ms;
-    bool full;
+    int64_t pushed_out;
 };
 
-static bool is_near(const cJSON *config, const char *limit, int64_t used)
-{
-    return json_int(config, limit) > 0 && used >= json_int(config, limit) / 2;
-}
-
 /* Asked anew for each range, as the front moves while the stream is read. */
-static bool read_limits(const struct comparer *comparer, struct limits *limits)
+static bool read_limits(const struct comparer *comparer, const struct range *range, struct limits *limits,
+                        struct error *error)
 {
     struct stream_info info;
-    struct error error = {0};
+    struct error unread = {0};
+    const struct topology_stream *stream = comparer->check->stream;
     *limits = (struct limits){0};
-    if (!stream_describe(comparer->run->broker, comparer->check->stream->name, &info, &error)) {
-        if (error.api_code != API_STREAM_NOT_FOUND)
-            comparer->check->unread = error;
-        return error.api_code == API_STREAM_NOT_FOUND;
+    if (!stream_describe(comparer->run->broker, stream->name, &info, &unread)) {
+        if (unread.api_code != API_STREAM_NOT_FOUND)
+            comparer->check->unread = unread;
+        return unread.api_code == API_STREAM_NOT_FOUND;
     }
-    const cJSON *config = json_member(info.json, "config");
-    const char *discard = json_text(config, "discard");
     limits->first_seq = info.first_seq;
-    limits->max_age_ms = json_int(config, "max_age") / 1000000;
-    limits->full = (discard == NULL || strcmp(discard, "new") != 0) &&
-                   (is_near(config, "max_msgs", info.messages) ||
-                    is_near(config, "max_bytes", json_int(json_member(info.json, "state"), "bytes")));
+    limits->max_age_ms = json_int(json_member(info.json, "config"), "max_age") / 1000000;
+    bool noted = range->first_seq >= info.first_seq ||
+                 expiry_note(comparer->run->db, stream->id, &info, &limits->pushed_out, error);
     stream_info_free(&info);
-    return true;
+    return noted;
 }
 
 static bool inspect_receipts(const struct comparer *comparer, const struct range *range, struct error *error)
 {
     struct check *check = comparer->check;
     struct limits limits;
-    if (!read_limits(comparer, &limits))
+    if (!read_limits(comparer, range, &limits, error))
         return false;
     for (int64_t reached = range->first_seq - 1; reached < range->last_seq;) {
         struct params params = run_params(comparer->run, check);
@@ -141,7 +137,7 @@ static bool inspect_receipts(const struct comparer *comparer, const struct range
         params_int(&params, limits.first_seq);
         params_int(&params, check->last_seq);
         params_int(&params, limits.max_age_ms);
-        params_bool(&params, limits.full);
+        params_int(&params, limits.pushed_out);
         params_int(&params, check->per_subject);
         if (!run_tally(
                 comparer->run,

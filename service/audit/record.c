@@ -148,6 +148,8 @@ static void read_identity(struct headers *headers, struct record *record)
         readable = false;
     }
     record->generation = (int)generation;
+    short_text(attribute[CE_TYPE], text);
+    record->is_marker = strcmp(text, "outbox.redacted") == 0 || strcmp(text, "outbox.skipped") == 0;
     if (!text_parse_number(short_text(attribute[CE_AGGREGATE_SEQ], text), &record->aggregate_seq))
         record->aggregate_seq = 0;
     if (!clock_parse_time(short_text(attribute[CE_TIME], text), &record->created_us))

@@ -13,7 +13,7 @@ static const char *const excuses[VERDICTS] = {
     [VERDICT_EXPIRED] = "expired from the stream",
     [VERDICT_COMPACTED] = "compacted away",
     [VERDICT_RETIRED] = "in a stream that is no longer used, and was deleted",
-    [VERDICT_RESOLVED] = "repaired, accepted or skipped earlier",
+    [VERDICT_RESOLVED] = "repaired, accepted, replaced or skipped earlier",
     [VERDICT_GIVEN_UP] = "lost by the stream, and given up earlier",
 };
 
@@ -129,6 +129,15 @@ static cJSON *describe_check(const struct check *check)
     return object;
 }
 
+/* Whether the scope held nothing at all, as after a mistyped filter. */
+static bool is_empty(const struct run *run)
+{
+    int64_t met = run->pending + run->unchecked;
+    for (size_t verdict = 0; verdict < VERDICTS; verdict++)
+        met += verdict != VERDICT_OTHER_SOURCE ? run->tally.of[verdict] : 0;
+    return met == 0 && !run->any_unread && !run->any_halted;
+}
+
 static bool print_json(const struct run *run, struct error *error)
 {
     const struct verify_options *options = run->options;
@@ -140,6 +149,8 @@ static bool print_json(const struct run *run, struct error *error)
                   run_is_damaged(run) ? "damaged"
                   : run->any_unread   ? "incomplete"
                                       : "verified");
+    cJSON_AddBoolToObject(report, "empty", is_empty(run));
+    json_add_int(report, "open_findings", run->open_findings);
     json_add_text(report, "since", options->since_us != 0 ? since : NULL);
     json_add_text(report, "aggregate_type", options->aggregate_type);
     json_add_text(report, "aggregate_id", options->aggregate_id);
@@ -215,6 +226,17 @@ static void print_not_verified(const struct run *run)
 static void print_outcome(const struct run *run)
 {
     int64_t verified = run->tally.of[VERDICT_VERIFIED];
+    int64_t elsewhere =
+        run->open_findings - (run->options->action == VERIFY_REPORT ? tally_findings(&run->tally) : 0);
+    if (elsewhere > 0)
+        printf("Still open from earlier runs: %" PRId64 " finding%s that this one did not look for.\n",
+               elsewhere, plural(elsewhere));
+    if (is_empty(run)) {
+        puts(run->options->aggregate_type != NULL
+                 ? "Nothing was verified: no event matches. Check the aggregate's type and id."
+                 : "Nothing was verified: no event matches.");
+        return;
+    }
     if (!run_is_damaged(run)) {
         printf("%s: %" PRId64 " message%s verified, no findings.\n", run->any_unread ? "Incomplete" : "OK",
                verified, plural(verified));
@@ -226,6 +248,10 @@ static void print_outcome(const struct run *run)
             printf(", %" PRId64 " %s", run->tally.of[verdict], verdict_names[verdict]);
     }
     puts(".");
+    if (run->tally.of[VERDICT_UNERASED] > 0)
+        puts(run->options->action == VERIFY_REPORT
+                 ? "Either way of resolving deletes the unerased messages, and sends markers in their place."
+                 : "Deleted the unerased messages; markers go in their place.");
     if (run->options->action == VERIFY_REPORT)
         puts("Resend with `outboxd verify --repair`, or go on without with `outboxd verify --accept-loss`.");
     else if (run->options->action == VERIFY_REPAIR)

@@ -3,6 +3,7 @@
 #include "audit.h"
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
+#include "outboxd/removal.h"
 
 #include <inttypes.h>
 
@@ -87,8 +88,53 @@ static bool for_lost_streams(const struct run *run,
     return true;
 }
 
+static const struct check *check_of(const struct run *run, int64_t stream)
+{
+    const struct check *check = run->checks;
+    while (check->stream->id != stream)
+        check++;
+    return check;
+}
+
+/* Closes what it has deleted, also if the next one is refused. */
+static bool delete_page(const struct run *run, const struct rows *page, struct error *error)
+{
+    struct params params = run_params(run, NULL);
+    struct param *ids = params_array(&params, ARRAY_INT8);
+    bool deleted = true;
+    for (int row = 0; row < rows_count(page) && deleted; row++) {
+        if (strcmp(rows_text(page, row, FINDING_KIND), verdict_names[VERDICT_UNERASED]) != 0)
+            continue;
+        deleted =
+            removal_delete(run->broker, check_of(run, rows_int(page, row, FINDING_STREAM))->stream->name,
+                           rows_int(page, row, FINDING_STREAM_SEQ), error);
+        if (deleted)
+            array_add_int(ids, rows_int(page, row, FINDING_ID));
+    }
+    return db_execute(run->db, "SELECT outbox.verify_close($1, $2)", &params, error) && deleted;
+}
+
+/* Their markers are queued by now. */
+static bool delete_unerased(const struct run *run, struct error *error)
+{
+    int64_t passed = 0;
+    bool succeeded = true;
+    for (bool more = run->tally.of[VERDICT_UNERASED] > 0; more && succeeded;) {
+        struct rows *page = run_findings(run, &passed, error);
+        succeeded = page != NULL && delete_page(run, page, error);
+        more = succeeded && rows_count(page) > 0;
+        rows_free(page);
+    }
+    return succeeded;
+}
+
 bool resolve_run(struct run *run, struct error *error)
 {
-    return for_lost_streams(run, check_whole, error) && for_lost_streams(run, halt, error) &&
-           resolve_findings(run, error) && for_lost_streams(run, let_go, error);
+    if (!for_lost_streams(run, check_whole, error) || !for_lost_streams(run, halt, error) ||
+        !resolve_findings(run, error) || !for_lost_streams(run, let_go, error))
+        return false;
+    bool deleted = delete_unerased(run, error);
+    struct params params = run_params(run, NULL);
+    return db_query_int(run->db, "SELECT outbox.verify_settled($1)", &params, &run->open_findings, error) &&
+           deleted;
 }

@@ -86,7 +86,7 @@ static bool read_messages(struct scan *scan, struct error *error)
     return result != READER_FAILED;
 }
 
-static struct buffer *encode_sources(const cJSON *names, size_t *count)
+struct buffer *sources_encode(const cJSON *names, size_t *count)
 {
     struct buffer *sources = memory_zeroed((size_t)cJSON_GetArraySize(names), sizeof *sources);
     const cJSON *name;
@@ -98,11 +98,18 @@ static struct buffer *encode_sources(const cJSON *names, size_t *count)
     return sources;
 }
 
+void sources_free(struct buffer *sources, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        buffer_free(&sources[i]);
+    free(sources);
+}
+
 static bool compare_stream(const struct run *run, struct check *check, const cJSON *standing,
                            struct error *error)
 {
     size_t source_count;
-    struct buffer *sources = encode_sources(json_member(standing, "sources"), &source_count);
+    struct buffer *sources = sources_encode(json_member(standing, "sources"), &source_count);
     struct scan scan = {
         .run = run,
         .check = check,
@@ -124,9 +131,7 @@ static bool compare_stream(const struct run *run, struct check *check, const cJS
     check->tally.of[VERDICT_OTHER_SOURCE] += scan.other_sources;
     sightings_free(scan.sightings);
     buffer_free(&scan.scratch);
-    for (size_t i = 0; i < source_count; i++)
-        buffer_free(&sources[i]);
-    free(sources);
+    sources_free(sources, source_count);
     return compared;
 }
 
@@ -205,7 +210,8 @@ static bool pass(const struct run *run, struct check *check, const cJSON *standi
                             .start_seq = json_int(standing, "start")};
     snprintf(check->state, sizeof check->state, "%s", state != NULL ? state : "ok");
     /* Nothing to compare, as with the default stream of an outbox that was given another from the start. */
-    if (!check->stream->in_use && !cJSON_IsObject(top) && check->era == 0 && run->options->streams[0] == NULL)
+    if (!check->stream->in_use && !cJSON_IsObject(top) && check->era == 0 && !json_bool(standing, "open") &&
+        run->options->streams[0] == NULL)
         return true;
     struct error unread = {0};
     bool exists;
@@ -277,6 +283,15 @@ static bool count_given_up(const struct run *run, struct check *check, struct er
                         &check->tally.of[VERDICT_GIVEN_UP], error);
 }
 
+static bool carry_findings(const struct run *run, struct check *check, struct error *error)
+{
+    struct params params = run_params(run, check);
+    params_int(&params, check->start_seq);
+    params_int(&params, check->first_seq);
+    return run_tally(run, "SELECT * FROM outbox.verify_carry($1, $2, $3, $4)", &params, &check->tally, NULL,
+                     error);
+}
+
 bool scan_stream(const struct run *run, struct check *check, struct error *error)
 {
     if (!pass_undisturbed(run, check, error))
@@ -285,7 +300,7 @@ bool scan_stream(const struct run *run, struct check *check, struct error *error
         (!judge(run, check, error) || !compacted_excuse(run, check, error)))
         return false;
     if (check->unread.kind == ERROR_NONE)
-        return count_given_up(run, check, error);
+        return count_given_up(run, check, error) && carry_findings(run, check, error);
     /* What half a pass suspects could be explained by the other half. */
     check->tally = (struct tally){0};
     check->lost_end = false;

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 
 const char *const verdict_names[VERDICTS] = {
-    "verified", "missing",  "duplicated", "out_of_order", "altered", "unknown",  "in_flight", "other_source",
-    "pruned",   "redacted", "expired",    "compacted",    "retired", "resolved", "given_up",
+    "verified",     "missing", "duplicated", "out_of_order", "altered",   "unknown", "unerased", "in_flight",
+    "other_source", "pruned",  "redacted",   "expired",      "compacted", "retired", "resolved", "given_up",
 };
 
 struct params run_params(const struct run *run, const struct check *check)
@@ -170,20 +170,22 @@ static bool scan_streams(struct run *run, struct error *error)
     return true;
 }
 
-static bool record_result(const struct run *run, struct error *error)
+static bool record_result(struct run *run, struct error *error)
 {
     struct params params = run_params(run, NULL);
-    params_bool(&params, !run_is_damaged(run) && !run->any_unread);
-    params_int(&params, tally_findings(&run->tally));
-    params_int(&params, run->unchecked);
     params_int(&params, run->tally.of[VERDICT_VERIFIED]);
     struct param *streams = params_array(&params, ARRAY_INT2);
     struct param *first_seqs = params_array(&params, ARRAY_INT8);
-    for (size_t i = 0; i < run->check_count; i++) {
-        array_add_int(streams, run->checks[i].stream->id);
-        array_add_int(first_seqs, run->checks[i].first_seq);
+    struct param *start_seqs = params_array(&params, ARRAY_INT8);
+    struct param *unchecked = params_array(&params, ARRAY_INT8);
+    for (const struct check *check = run->checks; check < run->checks + run->check_count; check++) {
+        array_add_int(streams, check->stream->id);
+        array_add_int(first_seqs, check->first_seq);
+        array_add_int(start_seqs, check->start_seq);
+        array_add_int(unchecked, check->unread.kind != ERROR_NONE ? check->unchecked : -1);
     }
-    return db_execute(run->db, "SELECT outbox.verify_finish($1, $2, $3, $4, $5, $6, $7)", &params, error);
+    return db_query_int(run->db, "SELECT outbox.verify_finish($1, $2, $3, $4, $5, $6)", &params,
+                        &run->open_findings, error);
 }
 
 static bool conclude(const struct run *run, struct error *error)

@@ -27,6 +27,17 @@ bool selection_aggregate(const struct arguments *arguments, const char **type, c
            error_set(error, ERROR_USAGE, "--aggregate-id needs --aggregate-type");
 }
 
+bool selection_streams(const struct arguments *arguments, const char *streams[TOPOLOGY_STREAMS_MAX],
+                       struct error *error)
+{
+    if (arguments_nth(arguments, "stream", TOPOLOGY_STREAMS_MAX - 1) != NULL)
+        return error_set(error, ERROR_USAGE, "--stream can be given at most %d times",
+                         TOPOLOGY_STREAMS_MAX - 1);
+    for (size_t i = 0; i < TOPOLOGY_STREAMS_MAX; i++)
+        streams[i] = arguments_nth(arguments, "stream", i);
+    return true;
+}
+
 static bool is_ago(const char *text, int64_t *ago_ms)
 {
     char duration[80];

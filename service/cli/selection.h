@@ -1,7 +1,8 @@
-/* What verify and replay share in choosing events. */
+/* What verify, replay and erase share in choosing events. */
 #pragma once
 
 #include "outboxd/command.h"
+#include "outboxd/topology.h"
 
 /* Connects with a deadline that allows for a count of all events, unless --database-timeout is given. */
 struct db *selection_connect(const struct arguments *arguments, struct error *error);
@@ -9,6 +10,10 @@ struct db *selection_connect(const struct arguments *arguments, struct error *er
 /* Reads --aggregate-type and --aggregate-id, each NULL if it is not given. */
 bool selection_aggregate(const struct arguments *arguments, const char **type, const char **id,
                          struct error *error);
+
+/* Reads each --stream, and ends the list with a NULL. */
+bool selection_streams(const struct arguments *arguments, const char *streams[TOPOLOGY_STREAMS_MAX],
+                       struct error *error);
 
 /* Reads a flag that is a time, or a duration back from the database's clock, as microseconds
  * since 1970. Leaves *wall_us alone if it is not given. */

@@ -27,7 +27,7 @@ BEGIN
                 s.ref := NULL;
             END;
         END IF;
-        IF found_kind IN ('missing', 'duplicated', 'out_of_order', 'altered', 'unknown') THEN
+        IF found_kind IN ('missing', 'duplicated', 'out_of_order', 'altered', 'unknown', 'unerased') THEN
             UPDATE outbox.suspect x SET kind = found_kind, ref = s.ref WHERE x.run = s.run AND x.id = s.id;
         END IF;
     END LOOP;

@@ -4,7 +4,8 @@
 -- Access: operator publisher
 CREATE OR REPLACE FUNCTION outbox.verify_messages(run uuid, stream smallint, stream_seqs bigint[], event_ids uuid[],
                                                   generations integer[], digests bytea[], created_ats timestamptz[],
-                                                  seqs bigint[], aggregate_types bytea[], aggregate_ids bytea[])
+                                                  seqs bigint[], aggregate_types bytea[], aggregate_ids bytea[],
+                                                  markers smallint[])
 RETURNS TABLE (verdict text, count bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET work_mem = '16MB'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
@@ -21,16 +22,23 @@ BEGIN
                             m.stream_seq, e.event_id, m.generation, e.seq, e.created_at, e.aggregate_type,
                             e.aggregate_id, e.event_type, e.content_type, e.headers, e.payload))
                        THEN 'verified'
-                   WHEN e.id IS NULL AND m.created_at <= (SELECT p.through FROM outbox.pruned p) THEN 'pruned'
+                   WHEN m.marker = 0 AND (e.redacted_at IS NOT NULL OR (e.id IS NULL AND (
+                            SELECT true FROM outbox.unerased u WHERE u.event_id = m.event_id
+                               AND ((u.seq, convert_to(u.aggregate_id, 'UTF8')) = (m.seq, m.aggregate_id)) IS NOT FALSE LIMIT 1)))
+                       THEN 'unerased'
+                   WHEN e.id IS NULL AND m.created_at <= (SELECT p.through FROM outbox.pruned p) AND (
+                            SELECT true FROM outbox.finding f
+                            WHERE (f.stream, f.stream_seq, f.event_id, f.kind)
+                                = (verify_messages.stream, m.stream_seq, m.event_id, 'unknown')) IS NULL
+                       THEN 'pruned'
                    WHEN (SELECT true FROM outbox.waiver w WHERE w.stream = verify_messages.stream
                          AND w.stream_seq = m.stream_seq AND w.event_id = m.event_id) THEN 'resolved'
                    WHEN e.id IS NULL THEN 'unknown'
                    WHEN NOT outbox.verify_content(e, m.stream_seq, m.generation, m.digest)
-                       THEN CASE WHEN e.redacted_at IS NULL THEN 'altered' ELSE 'redacted' END
+                       -- A marker from before the event was pruned, and then erased again for another reason.
+                       THEN CASE WHEN e.redacted_at IS NOT NULL AND r.lost THEN 'resolved' ELSE 'altered' END
                    WHEN r.lost THEN 'resolved'
-                   -- Sent to both streams, as its route changed meanwhile.
-                   WHEN r.stream <> verify_messages.stream THEN 'verified'
-                   WHEN r.stream_seq = m.stream_seq THEN 'verified'
+                   WHEN r.stream = verify_messages.stream AND r.stream_seq = m.stream_seq THEN 'verified'
                    WHEN r.event IS NOT NULL THEN 'stray'
                    WHEN (SELECT q.generation = m.generation FROM outbox.queue q WHERE q.ref = e.ref AND q.seq = e.seq)
                        THEN 'in_flight'
@@ -38,9 +46,12 @@ BEGIN
                    WHEN e.skipped_at IS NOT NULL THEN 'resolved'
                    ELSE 'stray'
                END AS verdict
-        FROM unnest(stream_seqs, event_ids, generations, digests, created_ats, seqs, aggregate_types, aggregate_ids)
-             m (stream_seq, event_id, generation, digest, created_at, seq, aggregate_type, aggregate_id)
-        LEFT JOIN LATERAL (SELECT * FROM outbox.event x WHERE x.event_id = m.event_id OFFSET 0) e ON true
+        FROM unnest(stream_seqs, event_ids, generations, digests, created_ats, seqs, aggregate_types, aggregate_ids,
+                    markers)
+             m (stream_seq, event_id, generation, digest, created_at, seq, aggregate_type, aggregate_id, marker)
+        LEFT JOIN LATERAL (SELECT * FROM outbox.event x
+                           -- As outbox.event_of.
+                           WHERE x.event_id = m.event_id AND (NOT x.given_id OR x.created_at = m.created_at) OFFSET 0) e ON true
         LEFT JOIN LATERAL (SELECT * FROM outbox.receipt x
                            WHERE x.event = e.id AND x.generation = m.generation OFFSET 0) r ON true
     ), noted AS (
@@ -48,8 +59,9 @@ BEGIN
                                     aggregate_type, aggregate_id)
         SELECT run, stream, j.stream_seq, j.verdict, j.event, j.generation, j.event_id, j.ref, j.seq,
                j.aggregate_type, j.aggregate_id
-        FROM judged j WHERE j.verdict IN ('unknown', 'altered', 'stray')
+        FROM judged j WHERE j.verdict IN ('unknown', 'altered', 'stray', 'unerased')
     )
-    SELECT j.verdict, count(*) FROM judged j WHERE j.verdict NOT IN ('unknown', 'altered', 'stray') GROUP BY 1;
+    SELECT j.verdict, count(*) FROM judged j
+    WHERE j.verdict NOT IN ('unknown', 'altered', 'stray', 'unerased') GROUP BY 1;
 END
 $$;

@@ -3,13 +3,13 @@
 -- with the sequence up to which it looked. Of the stream it is told:
 --   stream_first, stream_last   its first sequence now, and its last when the run came to it
 --   max_age_ms                  its age limit, or 0
---   is_full                     it drops its oldest messages for their number or size
+--   pushed_out                  the sequence up to which max_msgs or max_bytes explain its missing front
 --   per_subject                 how many messages it keeps per subject, or 0
 -- Access: operator publisher
 CREATE OR REPLACE FUNCTION outbox.verify_receipts(run uuid, stream smallint, first_seq bigint, last_seq bigint,
                                                   stream_seqs bigint[], event_ids uuid[], generations integer[],
                                                   stream_first bigint, stream_last bigint, max_age_ms bigint,
-                                                  is_full boolean, per_subject bigint)
+                                                  pushed_out bigint, per_subject bigint)
 RETURNS TABLE (verdict text, count bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET work_mem = '16MB'
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan
@@ -17,9 +17,10 @@ SET enable_hashjoin = off SET enable_mergejoin = off SET enable_memoize = off SE
 DECLARE
     scope outbox.verify_run := outbox.verify_scope(run);
     mending outbox.stream := (SELECT s FROM outbox.stream s WHERE s.id = stream AND s.state = 'mending');
-    -- A message is stored after its event was created. The minute allows for two clocks.
-    expirable timestamptz := CASE WHEN is_full THEN 'infinity' WHEN max_age_ms = 0 THEN '-infinity'
-                                  ELSE clock_timestamp() - (max_age_ms - 60000) * interval '1 millisecond' END;
+    -- Allows for two clocks, and for the time from storing a message to writing its receipt.
+    slack_ms bigint := least(60000, greatest(5000, max_age_ms / 10));
+    expirable timestamptz := CASE WHEN max_age_ms = 0 THEN '-infinity'
+                                  ELSE clock_timestamp() - (max_age_ms - slack_ms) * interval '1 millisecond' END;
     reached bigint := coalesce((
         SELECT r.stream_seq FROM outbox.receipt r
         WHERE r.stream = verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND last_seq AND NOT r.lost
@@ -30,8 +31,12 @@ BEGIN
         SELECT r.stream_seq, r.generation, e.id, e.event_id, e.ref, e.seq, e.aggregate_type, e.aggregate_id,
                CASE WHEN r.stream_seq >= mending.lost_from
                         THEN CASE WHEN r.sent_at >= mending.resend_since THEN 'in_flight' ELSE 'resolved' END
-                    WHEN r.stream_seq < stream_first AND e.created_at <= expirable THEN 'expired'
-                    WHEN e.redacted_at IS NOT NULL AND (r.sent_at <= e.redacted_at OR r.generation = 0) THEN 'redacted'
+                    -- What was found missing before it could expire stays missing.
+                    WHEN r.stream_seq < stream_first AND (r.stream_seq <= pushed_out OR r.sent_at <= expirable) AND (
+                             SELECT true FROM outbox.finding f
+                             WHERE (f.stream, f.stream_seq, f.event_id, f.kind)
+                                 = (r.stream, r.stream_seq, e.event_id, 'missing')) IS NULL THEN 'expired'
+                    WHEN outbox.verify_had_content(e, r) THEN 'redacted'
                     WHEN per_subject > 0 AND outbox.verify_superseded(r, e.ref, e.seq, e.aggregate_type, e.event_type,
                                                                       per_subject) THEN 'compacted'
                     ELSE 'absent'

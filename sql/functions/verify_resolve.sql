@@ -2,6 +2,7 @@
 -- missing messages become void, and wrong messages get a waiver. With `resend`, each aggregate is
 -- queued again from its first finding on, in the same transaction as any of its findings is
 -- resolved, so that stopping half-way hides nothing.
+-- An unerased message gets its marker either way, and stays open until the caller has deleted it.
 -- Returns the id to go on from (0 at the end), and how many findings and queued events that made.
 -- Access: operator
 CREATE OR REPLACE FUNCTION outbox.verify_resolve(run uuid, passed bigint, resend boolean,
@@ -12,6 +13,7 @@ DECLARE
     s outbox.suspect;
     first_bad outbox.suspect;
     named uuid[];
+    closed bigint[];
 BEGIN
     PERFORM outbox.verify_scope(run);
     SELECT 0, 0, 0 INTO reached, resolved, queued;
@@ -19,6 +21,14 @@ BEGIN
         SELECT * FROM outbox.suspect x WHERE x.run = verify_resolve.run AND x.id > passed AND x.kind IS NOT NULL
         ORDER BY x.id LIMIT 1000
     LOOP
+        reached := s.id;
+        resolved := resolved + 1;
+        named := named || s.event_id;
+        IF s.kind = 'unerased' THEN
+            queued := queued + outbox.verify_replace(s);
+            CONTINUE;
+        END IF;
+        closed := closed || s.id;
         IF s.kind <> 'missing' THEN
             INSERT INTO outbox.waiver VALUES (s.stream, s.stream_seq, s.event_id) ON CONFLICT DO NOTHING;
         END IF;
@@ -42,12 +52,10 @@ BEGIN
                 UPDATE outbox.suspect x SET resent = true WHERE x.run = s.run AND x.id = first_bad.id;
             END IF;
         END IF;
-        reached := s.id;
-        resolved := resolved + 1;
-        named := named || s.event_id;
         EXIT WHEN queued >= 5000;
     END LOOP;
     IF resolved > 0 THEN
+        PERFORM outbox.verify_close(run, closed);
         PERFORM outbox.note(CASE WHEN resend THEN 'repair' ELSE 'accept_loss' END, NULL,
                             jsonb_build_object('event_ids', named, 'queued', queued));
         PERFORM outbox.revise();

@@ -1,4 +1,4 @@
--- The result of the last verify that was not limited to some aggregates, or NULL.
+-- When verify last ran on all aggregates, and what it and other runs have left open; or NULL.
 -- Access: operator publisher
 CREATE OR REPLACE FUNCTION outbox.verify_status() RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$

@@ -1,5 +1,6 @@
 -- What the database says of a stream: its state and era, its highest receipt (`top`), the sequence
--- at which a run's `since` begins (`start`), and the values of ce-source that this outbox has used.
+-- at which a run's `since` begins (`start`), the values of ce-source that this outbox has used, and
+-- whether it has findings or copies of redacted events that are still `open`.
 -- Read this before asking the stream for its end: then a `top` beyond that end is a loss, and no race.
 -- Access: operator publisher
 CREATE OR REPLACE FUNCTION outbox.verify_stream(run uuid, stream smallint) RETURNS json
@@ -11,9 +12,8 @@ DECLARE
     low bigint := 1;
     high bigint := coalesce((top ->> 'stream_seq')::bigint, 0) + 1;
     middle bigint;
-    sources text[] := outbox.get_setting('source') || ARRAY(
-        SELECT j.detail ->> 'from' FROM outbox.journal j
-        WHERE outbox.changes_source(j) AND j.detail ->> 'from' IS NOT NULL GROUP BY 1 ORDER BY max(j.id) DESC LIMIT 64);
+    has_open boolean := EXISTS (SELECT FROM outbox.finding f WHERE f.stream = verify_stream.stream)
+                        OR EXISTS (SELECT FROM outbox.unerased u WHERE u.stream = verify_stream.stream);
 BEGIN
     WHILE scope.since IS NOT NULL AND low < high LOOP
         middle := (low + high) / 2;
@@ -26,7 +26,8 @@ BEGIN
             high := middle;
         END IF;
     END LOOP;
-    RETURN (SELECT json_build_object('state', s.state, 'era', s.era, 'top', top, 'start', low, 'sources', sources)
+    RETURN (SELECT json_build_object('state', s.state, 'era', s.era, 'top', top, 'start', low,
+                                     'sources', outbox.sources(), 'open', has_open)
             FROM outbox.stream s WHERE s.id = stream);
 END
 $$;

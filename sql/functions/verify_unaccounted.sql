@@ -17,7 +17,9 @@ BEGIN
         -- Ids and times rise together, so halving finds where `since` begins.
         WHILE scope.since IS NOT NULL AND passed < high LOOP
             middle := (passed + high + 1) / 2;
-            IF (SELECT e.created_at < scope.since FROM outbox.event e WHERE e.id >= middle ORDER BY e.id LIMIT 1) THEN
+            -- An erasure brings pruned events back under new ids.
+            IF (SELECT e.created_at < scope.since FROM outbox.event e WHERE e.id >= middle AND e.redacted_at IS NULL
+                ORDER BY e.id LIMIT 1) THEN
                 passed := middle;
             ELSE
                 high := middle - 1;

@@ -3,19 +3,20 @@
 CREATE OR REPLACE FUNCTION outbox.verify_verdict(s outbox.suspect) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    e record;
     kin record;
 BEGIN
-    IF s.sign = 'unknown' THEN
-        RETURN 'unknown';
+    IF s.sign IN ('unknown', 'unerased') THEN
+        RETURN s.sign;
     END IF;
-    SELECT x.redacted_at INTO e FROM outbox.event x WHERE x.id = s.event;
+    PERFORM FROM outbox.event x WHERE x.id = s.event;
     IF NOT FOUND THEN
         RETURN CASE WHEN s.sign <> 'early' THEN 'pruned' END;
     ELSIF s.sign = 'altered' THEN
         RETURN 'altered';
     END IF;
-    SELECT bool_or(o.sign = 'absent') AS left_its_place,
+    -- A delivery whose route changed while it was in flight is in two streams, and has its receipt in one.
+    SELECT bool_or(o.sign = 'absent') OR (SELECT r.stream <> s.stream FROM outbox.receipt r
+                                          WHERE r.event = s.event AND r.generation = s.generation) AS left_its_place,
            min(o.stream_seq) FILTER (WHERE o.sign = 'stray') AS first_stray,
            array_agg(o.stream_seq) FILTER (WHERE o.sign IN ('stray', 'altered')) AS places
     INTO kin FROM outbox.verify_kin(s, s.event) o WHERE o.generation = s.generation;
@@ -27,7 +28,8 @@ BEGIN
             WHEN kin.places IS NOT NULL THEN NULL
             WHEN (SELECT r.lost FROM outbox.receipt r WHERE r.event = s.event AND r.generation = s.generation)
                 THEN 'resolved'
-            WHEN e.redacted_at IS NOT NULL AND s.generation = 0 THEN 'redacted'
+            WHEN (SELECT outbox.verify_had_content(x, r) FROM outbox.event x, outbox.receipt r
+                  WHERE x.id = s.event AND r.event = s.event AND r.generation = s.generation) THEN 'redacted'
             ELSE 'missing' END;
     END IF;
 

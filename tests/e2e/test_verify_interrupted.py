@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support import TO_CLIENT, TO_SERVER, nats_frames, wait_until
-from support.audit import assert_clean, assert_names, compact, nonzero, replay_after_compaction, verify
+from support.audit import assert_clean, assert_names, change_source, compact, nonzero, replay_after_compaction, verify
 
 
 def published(env, count=6):
@@ -31,7 +31,7 @@ def test_a_source_that_changes_is_still_ours(env):
     published(env)
 
     def rename(_):
-        env.configure(source="/renamed")
+        change_source(env, "/renamed")
         published(env)
 
     assert json.loads(verify_around(env, "suspect", rename, 0).stdout())["verified"] == 12

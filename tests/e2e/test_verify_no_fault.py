@@ -7,7 +7,7 @@ import pytest
 
 from support import TO_CLIENT, nats_frames, stays_true, wait_until
 from support.audit import SECOND, assert_clean, assert_names, changed, compact, find, nonzero, plant
-from support.audit import replay_after_compaction, verify
+from support.audit import change_source, replay_after_compaction, verify
 from support.history import requeue
 
 
@@ -54,7 +54,7 @@ def test_other_sources_and_a_former_source(lab, env):
         outbox.emit_many(3)
         outbox.drain()
     env.js.js_publish("outbox.plain", b"no headers")
-    env.configure(source="/shop two")
+    change_source(env, "/shop two")
     env.emit()
     env.drain()
     report = assert_clean(env, verified=4)
@@ -75,7 +75,7 @@ def test_resends_skips_and_redactions(env):
     erased = [find(env.messages(), 2, number) for number in (1, 2)]
     for message in erased:
         env.sql("SELECT outbox.redact(%s, 'test')", [message.event_id])
-    env.js.delete_message("OUTBOX", erased[0].seq)
+        env.js.delete_message("OUTBOX", message.seq)
     env.run("replay", "--aggregate-type", "order", "--aggregate-id", "2")
     env.drain()
     assert excused(env, 10) == {"redacted": 2}

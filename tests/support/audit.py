@@ -68,6 +68,13 @@ def rebuild(env: Env, messages: Iterable[Message], stream: str = "OUTBOX") -> No
             plant(env, message)
 
 
+def change_source(env: Env, source: str) -> None:
+    """As release 0.1.0 let an operator do after the first event."""
+    env.sql("SELECT outbox.note('configure', NULL, jsonb_build_object('name', 'source', 'to', %s::text,"
+            " 'from', outbox.get_setting('source'))), outbox.revise()", [source])
+    env.sql("UPDATE outbox.setting SET value = %s WHERE name = 'source'", [source])
+
+
 def compact(env: Env, subject: str = "outbox.{aggregate_type}.{aggregate_id}", kept: int = 1) -> None:
     env.js.create_stream(max_msgs_per_subject=kept)
     env.configure(subject=subject)

@@ -11,12 +11,8 @@ static bool read_options(const struct arguments *arguments, struct verify_option
         return error_set(error, ERROR_USAGE, "give --repair or --accept-loss, not both");
     options->action = repair ? VERIFY_REPAIR : accept ? VERIFY_ACCEPT : VERIFY_REPORT;
     options->json = arguments_switch(arguments, "json");
-    if (arguments_nth(arguments, "stream", TOPOLOGY_STREAMS_MAX - 1) != NULL)
-        return error_set(error, ERROR_USAGE, "--stream can be given at most %d times",
-                         TOPOLOGY_STREAMS_MAX - 1);
-    for (size_t i = 0; i < TOPOLOGY_STREAMS_MAX; i++)
-        options->streams[i] = arguments_nth(arguments, "stream", i);
-    return arguments_number(arguments, "limit", 0, INT64_MAX, &options->limit, error) &&
+    return selection_streams(arguments, options->streams, error) &&
+           arguments_number(arguments, "limit", 0, INT64_MAX, &options->limit, error) &&
            selection_aggregate(arguments, &options->aggregate_type, &options->aggregate_id, error);
 }
 
@@ -39,9 +35,9 @@ const struct command command_verify = {
     .name = "verify",
     .summary = "Check that the streams hold every sent event, once, unchanged and in order",
     .details =
-        "Names events that are missing, duplicated, out of order, altered, or unknown to the database.\n"
-        "It is safe beside running publishers. Exits 1 on a finding that it leaves unresolved, and 3\n"
-        "if a stream could not be read.",
+        "Names events that are missing, duplicated, out of order, altered, unknown to the database, or\n"
+        "redacted and still in a stream. It is safe beside running publishers. Exits 1 on a finding that it\n"
+        "leaves unresolved, and 3 if a stream could not be read.",
     .examples = "outboxd verify\n"
                 "outboxd verify --since 2h --json\n"
                 "outboxd verify --aggregate-type order --aggregate-id 42 --repair",

@@ -1,0 +1,238 @@
+#include "erasure.h"
+
+#include "audit.h"
+#include "outboxd/clock.h"
+#include "outboxd/json.h"
+#include "outboxd/log.h"
+#include "outboxd/memory.h"
+#include "outboxd/reader.h"
+#include "outboxd/removal.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    PROGRESS_MS = 2000,
+    NAME_BYTES_MAX = 255,
+};
+
+static struct place *find_place(const struct erasure *erasure, const char *name)
+{
+    for (size_t i = 0; i < erasure->place_count; i++) {
+        if (strcmp(erasure->places[i].name, name) == 0)
+            return &erasure->places[i];
+    }
+    return NULL;
+}
+
+static struct place *add_place(struct erasure *erasure, const char *name)
+{
+    erasure->places = memory_resize(erasure->places, (erasure->place_count + 1) * sizeof *erasure->places);
+    struct place *place = &erasure->places[erasure->place_count++];
+    *place = (struct place){.from_seq = 1};
+    snprintf(place->name, sizeof place->name, "%s", name);
+    return place;
+}
+
+static const cJSON *find_config(const cJSON *configs, const char *name)
+{
+    const cJSON *config;
+    cJSON_ArrayForEach (config, configs) {
+        if (strcmp(json_text(config, "name"), name) == 0)
+            return config;
+    }
+    return NULL;
+}
+
+/* Each place that is added has its own turn, so a mirror of a mirror is found too. */
+static void add_followers(struct erasure *erasure, const cJSON *configs)
+{
+    for (size_t i = 0; i < erasure->place_count; i++) {
+        /* A mirror keeps its messages when its origin is deleted. */
+        cJSON *deleted = cJSON_CreateObject();
+        json_add_text(deleted, "name", erasure->places[i].name);
+        const cJSON *from = find_config(configs, erasure->places[i].name);
+        const cJSON *to;
+        cJSON_ArrayForEach (to, configs) {
+            const char *relation = removal_relation(to, from != NULL ? from : deleted);
+            if (relation != NULL && find_place(erasure, json_text(to, "name")) == NULL) {
+                struct place *place = add_place(erasure, json_text(to, "name"));
+                snprintf(place->origin, sizeof place->origin, "%s %s", relation, json_text(deleted, "name"));
+            }
+        }
+        cJSON_Delete(deleted);
+    }
+}
+
+static bool is_listed(const cJSON *ids, int id)
+{
+    const cJSON *item;
+    cJSON_ArrayForEach (item, ids) {
+        if (json_to_int(item) == id)
+            return true;
+    }
+    return false;
+}
+
+void erasure_find_places(struct erasure *erasure, const struct topology *topology, const cJSON *used)
+{
+    cJSON *configs =
+        erasure->broker != NULL ? removal_list_streams(erasure->broker, &erasure->unlisted) : NULL;
+    for (size_t i = 0; i < topology->stream_count; i++) {
+        const struct topology_stream *stream = &topology->streams[i];
+        const char *retention = json_text(find_config(configs, stream->name), "retention");
+        /* One that was never sent to may be another's, so it must not stand in the way by being unreadable.
+         */
+        if (stream->in_use || is_listed(used, stream->id) ||
+            (retention != NULL && strcmp(retention, "limits") == 0)) {
+            struct place *place = add_place(erasure, stream->name);
+            place->id = stream->id;
+            place->may_delete = true;
+        }
+    }
+    for (const char *const *name = erasure->options->streams; *name != NULL; name++) {
+        if (configs != NULL && find_config(configs, *name) == NULL)
+            error_set(&erasure->unlisted, ERROR_FAILED, "--stream: there is no stream %s", *name);
+        else if (find_place(erasure, *name) == NULL)
+            add_place(erasure, *name)->may_delete = true;
+    }
+    add_followers(erasure, configs);
+    cJSON_Delete(configs);
+}
+
+static bool is_name(const char *text, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        if ((unsigned char)text[i] < ' ')
+            return false;
+    }
+    return length > 0 && length <= NAME_BYTES_MAX && text_is_utf8(text, length);
+}
+
+/* Adds the event's own type, which a marker has in its body. */
+static void add_event_type(struct buffer *out, const struct stored_message *message, bool is_marker)
+{
+    struct buffer type = {0};
+    const char *header = reader_header(message, "ce-type");
+    cJSON *body = is_marker ? cJSON_ParseWithLength(message->data, message->length) : NULL;
+    if (json_text(body, "event_type") != NULL)
+        buffer_add_text(&type, json_text(body, "event_type"));
+    else if (header != NULL)
+        text_add_decoded(&type, header, strlen(header));
+    const char *name = is_name(buffer_text(&type), type.length) ? buffer_text(&type) : "unknown";
+    buffer_add(out, name, strlen(name) + 1);
+    buffer_free(&type);
+    cJSON_Delete(body);
+}
+
+/* One search of all places. */
+struct search {
+    struct erasure *erasure;
+    struct buffer scratch, record;
+    size_t taken[2]; /* with content, and markers */
+    int64_t reported_ms;
+};
+
+/* Returns whether the message is the aggregate's. */
+static bool take_message(struct search *search, size_t place, const struct stored_message *stored)
+{
+    struct erasure *erasure = search->erasure;
+    const struct record_filter filter = {erasure->sources, erasure->source_count,
+                                         erasure->options->aggregate_type, erasure->options->aggregate_id};
+    struct record_message message = {.stream_seq = stored->stream_seq, .body = ""};
+    struct record record;
+    message.headers = reader_header_lines(stored, &search->scratch, &message.headers_length);
+    buffer_clear(&search->record);
+    if (record_add(&search->record, &message, &filter, &record) != RECORD_ADDED)
+        return false;
+    if (search->taken[record.is_marker]++ >= ROUND_MESSAGES) {
+        erasure->overflowed |= !record.is_marker;
+        return true;
+    }
+    struct copy copy = {.place = place,
+                        .stream_seq = stored->stream_seq,
+                        .event_type = erasure->event_types.length,
+                        .is_marker = record.is_marker};
+    const char *source = reader_header(stored, "ce-source");
+    if (source == NULL || !message_identify(reader_header, stored, source, &copy.identity))
+        copy.identity = (struct message_identity){0};
+    add_event_type(&erasure->event_types, stored, record.is_marker);
+    buffer_add(&erasure->copies, &copy, sizeof copy);
+    return true;
+}
+
+static bool read_place(struct search *search, size_t index, struct error *error)
+{
+    struct place *place = &search->erasure->places[index];
+    const struct reader_options options = {.stream = place->name,
+                                           .start_seq = place->from_seq,
+                                           .end_seq = place->last_seq,
+                                           .headers_only = !search->erasure->needs_bodies};
+    struct reader *reader = reader_open(search->erasure->broker, &options);
+    struct stored_message message;
+    enum reader_result result;
+    int64_t first_seq = place->last_seq + 1;
+    while ((result = reader_next(reader, 0, &message, error)) == READER_MESSAGE) {
+        if (take_message(search, index, &message))
+            first_seq = MIN_OF(first_seq, message.stream_seq);
+        if (clock_now_ms() - search->reported_ms >= PROGRESS_MS) {
+            search->reported_ms = clock_now_ms();
+            log_info("stream %s: searched up to sequence %" PRId64 " of %" PRId64, place->name,
+                     message.stream_seq, place->last_seq);
+        }
+    }
+    reader_close(reader);
+    if (result == READER_END)
+        place->from_seq = first_seq;
+    return result == READER_END;
+}
+
+static bool search_place(struct search *search, size_t index, struct error *error)
+{
+    struct erasure *erasure = search->erasure;
+    struct place *place = &erasure->places[index];
+    struct stream_info info;
+    struct error fault = {0};
+    place->unread = fault;
+    if (!stream_describe(erasure->broker, place->name, &info, &fault)) {
+        if (fault.api_code != API_STREAM_NOT_FOUND)
+            place->unread = fault;
+        place->from_seq = 1;
+        return true;
+    }
+    /* A stream that has lost its end gives those sequences out again. */
+    if (info.last_seq < place->last_seq)
+        place->from_seq = 1;
+    place->last_seq = info.last_seq;
+    /* Once messages are deleted, verify can no longer tell that the stream was full. */
+    int64_t ignored;
+    bool noted = place->id == 0 || expiry_note(erasure->db, place->id, &info, &ignored, error);
+    if (info.messages > 0 && !info.readable)
+        error_set(
+            &place->unread, ERROR_FAILED,
+            "it has work-queue or interest retention, so it cannot be searched until its consumers have "
+            "emptied it");
+    else if (noted && info.messages > 0 && place->from_seq <= place->last_seq &&
+             !read_place(search, index, &fault))
+        place->unread = fault;
+    stream_info_free(&info);
+    return noted;
+}
+
+bool erasure_search(struct erasure *erasure, struct error *error)
+{
+    struct search search = {.erasure = erasure, .reported_ms = clock_now_ms()};
+    bool succeeded = true;
+    buffer_clear(&erasure->copies);
+    buffer_clear(&erasure->event_types);
+    erasure->overflowed = false;
+    for (size_t i = 0; i < erasure->place_count && succeeded; i++) {
+        if (erasure->broker != NULL)
+            succeeded = search_place(&search, i, error);
+        else
+            erasure->places[i].unread = erasure->unlisted;
+    }
+    buffer_free(&search.scratch);
+    buffer_free(&search.record);
+    return succeeded;
+}

@@ -1,0 +1,21 @@
+-- Records that no stream holds the content of an aggregate's events up to the number `through`.
+-- Access: operator
+CREATE OR REPLACE FUNCTION outbox.erase_finish(aggregate_type text, aggregate_id text, reason text, through bigint,
+                                               deleted bigint) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+BEGIN
+    PERFORM outbox.check_name('reason', reason);
+    DELETE FROM outbox.erasure e WHERE e.aggregate_type = aggregate_type AND e.aggregate_id = aggregate_id;
+    DELETE FROM outbox.unerased u
+    WHERE u.aggregate_type = aggregate_type AND u.aggregate_id = aggregate_id AND u.seq <= through;
+    -- Whatever was wrong with those messages, markers have taken their place.
+    DELETE FROM outbox.finding f
+    WHERE f.aggregate_type = convert_to(aggregate_type, 'UTF8') AND f.aggregate_id = convert_to(aggregate_id, 'UTF8')
+      AND (f.seq <= through OR f.kind = 'unknown');
+    PERFORM outbox.verify_recount() WHERE FOUND;
+    PERFORM outbox.note('erase_finished', NULL, jsonb_build_object(
+        'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'reason', reason, 'through', through,
+        'deleted', deleted));
+END
+$$;

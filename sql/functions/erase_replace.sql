@@ -1,0 +1,42 @@
+-- Queues a marker for each of an aggregate's numbers up to `through` that is kept or among `messages`, and
+-- voids all earlier deliveries, whose messages may then be deleted. Returns how many markers are queued.
+--
+-- A queued delivery that was not seen in a stream keeps its generation. If its content is on the way,
+-- the two share a Nats-Msg-Id: either the stream drops the content, or the next round finds it.
+CREATE OR REPLACE FUNCTION outbox.erase_replace(own outbox.counter, through bigint, messages outbox.erase_message[],
+                                                reason text) RETURNS bigint
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+#variable_conflict use_variable
+DECLARE
+    ids bigint[];
+BEGIN
+    PERFORM outbox.erase_revive(own.ref, ROW(
+        m.event_id, m.stream, now(), own.aggregate_type, own.aggregate_id, m.seq, m.created_at, m.event_type,
+        outbox.redaction_marker(own.aggregate_type, m.event_type, NULL, reason), m.generation, m.epoch))
+    FROM (SELECT DISTINCT ON (x.seq) * FROM unnest(messages) x WHERE x.seq BETWEEN 1 AND through
+          ORDER BY x.seq, x.epoch DESC, x.generation DESC) m
+    WHERE (SELECT true FROM outbox.event e WHERE e.ref = own.ref AND e.seq = m.seq) IS NULL;
+    ids := ARRAY(SELECT e.id FROM outbox.event e WHERE e.ref = own.ref AND e.seq <= through);
+
+    INSERT INTO outbox.receipt (event, stream_seq, sent_at, generation, epoch, stream, lost)
+    SELECT e.id, 0, now(), m.generation, m.epoch, m.stream, true
+    FROM unnest(messages) m,
+    LATERAL (SELECT x.id, x.event_id FROM outbox.event x WHERE x.ref = own.ref AND x.seq = m.seq LIMIT 1) e
+    WHERE m.seq <= through AND e.event_id = m.event_id
+    ON CONFLICT DO NOTHING;
+    UPDATE outbox.receipt r SET lost = true WHERE r.event = ANY (ids) AND r.lost IS NOT TRUE;
+    DELETE FROM outbox.queue q WHERE q.ref = own.ref AND q.seq <= through
+       AND q.generation <= (SELECT max(r.generation) FROM outbox.receipt r WHERE r.event = q.event);
+
+    -- Skipped without a marker, and yet a stream has had it.
+    UPDATE outbox.event e SET marker = outbox.redaction_marker(e.aggregate_type, e.event_type, NULL, reason)
+    WHERE e.id = ANY (ids) AND e.marker IS NULL AND (SELECT true FROM outbox.receipt r WHERE r.event = e.id LIMIT 1);
+
+    PERFORM outbox.note_unerased(ids);
+    -- With `through`, an event that was emitted since follows again, so that a compacted stream ends on it.
+    PERFORM outbox.requeue(ids, true);
+    PERFORM outbox.revise();
+    RETURN (SELECT count(*) FROM outbox.queue q WHERE q.ref = own.ref AND q.seq <= through);
+END
+$$;

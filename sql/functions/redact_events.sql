@@ -1,0 +1,30 @@
+-- Drops the content of events that the caller has locked, and returns how many still had it. What is
+-- queued of them goes out as a marker. A skipped event keeps the marker that it has, or goes on having none.
+CREATE OR REPLACE FUNCTION outbox.redact_events(ids bigint[], reason text) RETURNS bigint
+LANGUAGE plpgsql
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    redacted bigint := 0;
+    changed outbox.event;
+    any_queued boolean := false;
+BEGIN
+    FOR changed IN
+        UPDATE outbox.event e
+        SET payload = NULL, content_type = NULL, headers = NULL, redacted_at = now(),
+            marker = CASE WHEN e.skipped_at IS NOT NULL THEN e.marker
+                          ELSE outbox.redaction_marker(e.aggregate_type, e.event_type, e.payload, reason) END
+        WHERE e.id = ANY (ids) AND e.redacted_at IS NULL
+        RETURNING *
+    LOOP
+        redacted := redacted + 1;
+        -- If it was parked for its size or headers, the marker will pass.
+        UPDATE outbox.aside a SET retry_at = now(), attempts = 0
+        WHERE a.ref = changed.ref AND a.seq = changed.seq AND (a.retry_at IS NULL) IS TRUE;
+        UPDATE outbox.queue q SET size = octet_length(changed.marker) WHERE q.ref = changed.ref AND q.seq = changed.seq;
+        any_queued := any_queued OR FOUND;
+    END LOOP;
+    -- A publisher may hold a payload in memory.
+    PERFORM outbox.revise() WHERE any_queued;
+    RETURN redacted;
+END
+$$;
