@@ -192,15 +192,22 @@ static bool read_wanted(const struct survey *survey, const char *stream, int64_t
 
 /* The stream is looked at twice. What was gone before the consumers were read, they cannot get any more.
  * What is gone afterwards, NATS may have moved them past. */
-static bool read_between(const struct survey *survey, const char *stream, cJSON *reading, cJSON *found,
+static bool read_between(const struct survey *survey, const cJSON *planned, cJSON *reading, cJSON *found,
                          struct error *error)
 {
+    const char *stream = json_text(planned, "name");
     struct stream_info about = {0};
     if (survey->broker == NULL)
         return error_set(error, ERROR_UNAVAILABLE, "%s", survey->outage);
     if (!stream_describe(survey->broker, stream, &about, error))
         return false;
     stream_info_free(&about);
+    /* Its consumers, or their absence, would say nothing of those who read the events. */
+    if (json_bool(planned, "in_use") && about.last_seq < json_int(planned, "sent_seq"))
+        return error_set(
+            error, ERROR_UNAVAILABLE,
+            "stream %s ends before what was sent to it: it has lost data, or this is another NATS system",
+            stream);
     json_add_int(reading, "first_before", about.first_seq);
     if (!read_wanted(survey, stream, about.last_seq, found, error))
         return false;
@@ -224,12 +231,12 @@ static cJSON *read_stream(const struct survey *survey, const cJSON *stream)
     cJSON *reading = cJSON_CreateObject();
     cJSON *found = cJSON_CreateArray();
     json_add_int(reading, "id", json_int(stream, "id"));
-    if (!read_between(survey, json_text(stream, "name"), reading, found, &error)) {
+    if (!read_between(survey, stream, reading, found, &error)) {
         cJSON_Delete(found);
         found = cJSON_CreateArray();
         /* A stream has no readers before it is created, nor after it was given up and deleted. */
         bool unread = error.api_code == API_STREAM_NOT_FOUND &&
-                      !(json_bool(stream, "in_use") && json_bool(stream, "has_events"));
+                      !(json_bool(stream, "in_use") && json_int(stream, "sent_seq") > 0);
         for (const cJSON *name = survey->names->child; !unread && name != NULL; name = name->next)
             add_problem(found, name->valuestring, &error);
     }

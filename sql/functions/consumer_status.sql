@@ -2,7 +2,9 @@
 -- `since` is the created_at of the first event that each needs.
 CREATE OR REPLACE FUNCTION outbox.consumer_status() RETURNS TABLE (name text, since timestamptz, capped boolean,
                                                                    more jsonb)
-LANGUAGE sql STABLE AS $$
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
     SELECT c.name, (SELECT e.created_at FROM outbox.event e WHERE e.id = needed.event), c.capped_seq > c.cleared_seq,
            jsonb_build_object(
                'stream', s.name, 'stream_seq', c.stream_seq, 'problem', c.problem, 'denied', c.denied,
@@ -14,7 +16,7 @@ LANGUAGE sql STABLE AS $$
                'command', CASE WHEN c.missed THEN 'outboxd replay --consumer ' || c.word
                                WHEN c.lost THEN 'outboxd prune --accept-missed ' || c.word END)
     FROM (SELECT h.*, CASE WHEN h.name COLLATE "C" ~ '^[A-Za-z0-9_][A-Za-z0-9_%-]*$' THEN h.name
-                           ELSE '''' || replace(h.name, '''', '''\''''') || '''' END AS word
+                           ELSE '''' || replace(h.name, '''', E'''\\''''') || '''' END AS word
           FROM outbox.consumer_hold h WHERE h.setting = (SELECT outbox.get_setting('hold_consumers'))
           ORDER BY h.missed OR h.lost OR h.problem IS NOT NULL DESC,
                    row_number() OVER (PARTITION BY h.stream ORDER BY h.cleared_seq, h.name), h.stream
@@ -25,5 +27,6 @@ LANGUAGE sql STABLE AS $$
         SELECT r.event, r.sent_at FROM outbox.receipt r
         WHERE r.stream = c.stream AND NOT r.lost
           AND r.stream_seq > greatest(c.cleared_seq, CASE WHEN NOT c.missed THEN m.stream_seq END)
-        ORDER BY r.stream_seq LIMIT 1) needed ON true
+        ORDER BY r.stream_seq LIMIT 1) needed ON true;
+END
 $$;

@@ -73,6 +73,5 @@ BEGIN
     known.created := seen.created;
     known.deliveries := seen.deliveries;
     known.acknowledged := seen.acknowledged;
-    known.backlog := seen.backlog;
 END
 $$;

@@ -13,8 +13,8 @@ BEGIN
             SELECT DISTINCT unnest(string_to_array(nullif(outbox.get_setting('hold_consumers'), 'none'), ','))),
         'streams', (SELECT json_agg(json_build_object(
                         'id', s.id, 'name', s.name,
-                        'has_events', (SELECT true FROM outbox.receipt r WHERE r.stream = s.id AND NOT r.lost
-                                       ORDER BY r.stream_seq DESC LIMIT 1) IS NOT NULL,
+                        'sent_seq', (SELECT r.stream_seq FROM outbox.receipt r WHERE r.stream = s.id AND NOT r.lost
+                                     ORDER BY r.stream_seq DESC LIMIT 1),
                         'in_use', s.name = outbox.get_setting('stream')
                                   OR s.name IN (SELECT r.stream FROM outbox.routing r)) ORDER BY s.id)
                     FROM outbox.stream s));

@@ -36,6 +36,7 @@ BEGIN
             budget := traced.budget;
         END IF;
         known.setting := wanted;
+        known.backlog := seen.backlog;
         known.problem := seen.problem;
         known.denied := seen.denied IS TRUE;
         CONTINUE WHEN known IS NOT DISTINCT FROM before;

@@ -17,10 +17,14 @@ BEGIN
     ELSIF NOT EXISTS (SELECT FROM outbox.consumer_hold c WHERE c.name = consumer) THEN
         PERFORM outbox.reject('consumer', 'must be one that `outboxd status` lists');
     END IF;
-    job.created_at := clock_timestamp();
     job.floors := ARRAY(SELECT (SELECT c.cleared_seq FROM outbox.consumer_hold c
                                 WHERE c.stream = n AND c.name = consumer AND c.missed)
                         FROM generate_series(1, (SELECT max(s.id) FROM outbox.stream s)) n);
+
+    -- After the clock has stepped back, receipts lie in the future.
+    job.created_at := greatest(clock_timestamp(), (
+        SELECT max(r.sent_at) FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
+        JOIN outbox.receipt r ON r.stream = f.stream AND r.stream_seq > f.stream_seq AND NOT r.lost));
 
     SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
            max(e.created_at) AS newest, min(e.id) AS first, max(e.id) AS last

@@ -15,7 +15,7 @@ BEGIN
         IF part[2] !~ part[3] THEN
             part[2] := (
                 SELECT string_agg(CASE WHEN c ~ part[3] THEN c ELSE regexp_replace(
-                           upper(encode(convert_to(c, 'UTF8'), 'hex')), '..', '%\&', 'g') END, '' ORDER BY n)
+                           upper(encode(convert_to(c, 'UTF8'), 'hex')), '..', E'%\\&', 'g') END, '' ORDER BY n)
                 FROM unnest(string_to_array(part[2], NULL)) WITH ORDINALITY characters (c, n));
         END IF;
         subject := replace(subject, part[1], part[2]);

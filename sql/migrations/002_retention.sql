@@ -57,7 +57,8 @@ CREATE TYPE outbox.stream_reading AS (
     subjects     text[]
 );
 
--- The empty value meant no consumer. Now the default is every consumer.
-UPDATE outbox.setting SET value = 'none' WHERE name = 'hold_consumers' AND value = '';
+-- The empty value meant no consumer, and `none` a consumer of that name, as it still does in a list.
+UPDATE outbox.setting SET value = CASE value WHEN '' THEN 'none' ELSE 'none,none' END
+WHERE name = 'hold_consumers' AND value IN ('', 'none');
 
 DROP FUNCTION IF EXISTS outbox.prune_report(bigint, json);

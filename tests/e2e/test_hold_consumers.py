@@ -2,6 +2,7 @@
 
 import pytest
 
+import upgrade
 from support import wait_until
 from support.history import age, consume, kept, prune, retention_status
 
@@ -143,6 +144,15 @@ def test_none_lets_no_consumer_hold_and_needs_no_nats(env):
     assert [env.run("config", "hold_consumers", value).stdout for value in ("", "None")] == ["none\n"] * 2
     env.nats.stop()
     assert prune(env)["events"] == 6
+
+
+@pytest.mark.parametrize("stored, wanted", [(None, ["*"]), ("", []), ("none", ["none"]), ("a,b", ["a", "b"])])
+def test_a_setting_stored_by_the_first_release_keeps_its_meaning(lab, stored, wanted):
+    env, _ = upgrade.load(lab, "0.1.0")
+    if stored is not None:
+        env.configure(hold_consumers=stored)
+    env.run("migrate")
+    assert sorted(env.one("SELECT outbox.prune_plan()")["hold_consumers"]) == wanted
 
 
 def test_a_late_event_is_kept_from_when_it_was_sent(env):

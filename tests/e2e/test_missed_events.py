@@ -180,12 +180,15 @@ def test_what_retention_max_has_pruned_too_stays_a_problem_until_it_is_accepted(
     assert "no consumer named dead has missed" in env.run("prune", "--accept-missed", "dead", code=1).stderr
 
 
-def test_an_unreadable_list_forgets_nothing(env):
+def test_neither_an_outage_nor_another_nats_system_makes_it_forget(lab, env):
     publish(env, "a")
     env.js.create_consumer("OUTBOX", "reader")
     prune(env)
     purge(env)
     prune(env)
+    other = lab.nats()
+    other.client().create_stream()
+    assert "another NATS system" in prune(env, code=1, nats_url=other.url)["holder"]["problem"]
     env.nats.stop()
     prune(env, code=1)
     env.nats.start()

@@ -12,9 +12,13 @@ pytestmark = pytest.mark.extra
 
 MARKUP = '<img src=x onerror="document.title=1">'
 # How many pixels of a chart are in a line's colour, as opposed to the grey of its axes.
-COLOURED = """(canvas => canvas.getContext('2d').getImageData(0, 0, canvas.width, canvas.height).data
-    .filter((red, i, all) => i %% 4 == 0 && all[i + 3] > 200 && Math.abs(red - all[i + 2]) > 60).length
-    )(document.getElementById('%s-chart'))"""
+# It reads a copy, since Chromium warns of a canvas that is read often.
+COLOURED = """(canvas => {
+    const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext('2d');
+    copy.drawImage(canvas, 0, 0);
+    return copy.getImageData(0, 0, canvas.width, canvas.height).data
+        .filter((red, i, all) => i %% 4 == 0 && all[i + 3] > 200 && Math.abs(red - all[i + 2]) > 60).length;
+    })(document.getElementById('%s-chart'))"""
 
 
 @pytest.fixture
