@@ -39,16 +39,8 @@ BEGIN
         'newest_created_at', outbox.audit_time(selected.newest));
 
     IF NOT dry_run AND selected.events > 0 THEN
-        IF (SELECT count(*) FROM outbox.replay_job) >= 100 THEN
-            RAISE EXCEPTION 'outbox: 100 replays are unfinished, which is the limit'
-                USING ERRCODE = 'program_limit_exceeded', HINT = 'Wait for them, or cancel some.';
-        END IF;
-        INSERT INTO outbox.replay_job AS j (created_at, floors, passed, last, events)
-        VALUES (job.created_at, job.floors, selected.first - 1, selected.last, selected.events)
-        RETURNING j.id INTO job.id;
-        PERFORM outbox.hold('outbox.replay.' || job.id, selected.oldest);
-        PERFORM outbox.note('replay', NULL, summary || jsonb_build_object('id', job.id, 'consumer', consumer));
-        PERFORM outbox.revise();
+        SELECT selected.first - 1, selected.last, selected.events INTO job.passed, job.last, job.events;
+        job.id := outbox.replay_add(job, selected.oldest, summary || jsonb_build_object('consumer', consumer));
     END IF;
     RETURN summary || jsonb_build_object('id', job.id, 'dry_run', dry_run);
 END
