@@ -128,7 +128,7 @@ bool joining_cover(const struct relay *relay, struct relay_check *check)
     /* A full check needs some lane's checkpoint to start from. */
     bool all = !any && !any_lane_is(relay, LANE_HELD);
     for (int lane = 0; lane < relay->lane_top && check->kind == CHECK_FULL; lane++) {
-        if (all || relay->lanes[lane].read)
+        if ((all && relay->lanes[lane].state != LANE_NONE) || relay->lanes[lane].read)
             cover(check, lane);
     }
     return any;
