@@ -1,8 +1,8 @@
 /* Reads a stream in order, without gaps or repeats, through a consumer of its own that leaves
- * nothing behind. It holds about 4,096 messages or 4 MB (or two messages) at a time.
+ * nothing behind. It holds about 4,096 messages or 4 MB (or a few large messages) at a time.
  * Where limits or permissions leave no consumer, it fetches one message at a time. Where that too is
- * denied, or could do harm, it fails with ERROR_DENIED. One thread uses it. Only for streams with limits
- * retention. */
+ * denied, or could do harm, it fails with ERROR_DENIED.
+ * One thread uses it. Only for streams with limits retention, unless it is fetch_only. */
 #pragma once
 
 #include "outboxd/broker.h"
@@ -17,6 +17,7 @@ struct reader_options {
     int64_t start_time_us; /* since 1970; 0 for the start of the stream */
     int64_t end_seq;       /* the last sequence wanted, at most the stream's last_seq; 0 for no end */
     bool headers_only;
+    bool fetch_only;  /* uses no consumer, so it takes nothing from a work queue or an interest stream */
     bool from_leader; /* else any replica may deliver; only the leader ever says that nothing is left */
 };
 

@@ -13,6 +13,7 @@ enum {
     /* No server takes a message of over 64 MB. */
     PULL_BYTES_MOST = 128 << 20,
     PULL_EXPIRES_MS = 1000,
+    BOUNDED_PULL_EXPIRES_MS = 150,
     LAST_PULL_EXPIRES_MS = 20,
     /* With more than this pending, throughput counts and not latency. */
     BACKLOG_MESSAGES = 1024,
@@ -27,7 +28,8 @@ bool pulls_start(struct pulls *pulls, struct broker *broker, const struct reader
     if (!consumer_create(broker, options, patient, &pulls->consumer, error))
         return false;
     pulls->pending = pulls->consumer.pending;
-    pulls->delivered = pulls->open_count = 0;
+    pulls->delivered = pulls->open_count = pulls->expired_in_vain = 0;
+    pulls->expires_ms = options->end_seq > 0 ? BOUNDED_PULL_EXPIRES_MS : PULL_EXPIRES_MS;
     pulls->none_left = false;
     pulls->max_bytes = MAX_OF(pulls->max_bytes, PULL_BYTES);
     buffer_clear(&pulls->subject);
@@ -87,7 +89,7 @@ bool pulls_ask(struct pulls *pulls, int64_t wanted, struct error *error)
     int64_t most =
         pulls->consumer.max_batch > 0 ? MIN_OF(pulls->consumer.max_batch, PULL_MESSAGES) : PULL_MESSAGES;
     while (pulls->open_count < MIN_OF(PULLS_OPEN, wanted)) {
-        if (!open_pull(pulls, MIN_OF(most, wanted), PULL_EXPIRES_MS, error))
+        if (!open_pull(pulls, MIN_OF(most, wanted), pulls->expires_ms, error))
             return false;
     }
     return true;
@@ -134,6 +136,7 @@ static bool take_status(struct pulls *pulls, natsMsg *message, struct error *err
         /* The next message alone is too large. Our own max_payload says nothing of what others may store. */
         if (full && pull->delivered_before == pulls->delivered)
             pulls->max_bytes = MAX_OF(pulls->max_bytes, MIN_OF(2 * pull->max_bytes, PULL_BYTES_MOST));
+        pulls->expired_in_vain += strcmp(code, "408") == 0 && pull->delivered_before == pulls->delivered;
         close_pull(pulls, i);
         return true;
     }
@@ -181,6 +184,7 @@ static bool take_delivery(struct pulls *pulls, struct stored_message *message, s
         return error_set(error, ERROR_UNAVAILABLE, "a delivery went missing");
     pulls->delivered = consumer_seq;
     pulls->pending = message->pending;
+    pulls->expired_in_vain = 0;
     broker_show_message(pulls->current, message);
     if (pulls->open_count > 0 && --pulls->open[0].messages_left == 0)
         close_pull(pulls, 0);

@@ -32,7 +32,9 @@ struct pulls {
     struct pull open[PULLS_OPEN];
     int open_count;
     int64_t last_number;
-    bool none_left; /* the server said so to a pull that would not wait */
+    bool none_left;      /* the server said so to a pull that would not wait */
+    int expired_in_vain; /* pulls that were opened after the last delivery, and waited out their time */
+    int expires_ms;
     natsMsg *current;
     struct spent spent;
 };

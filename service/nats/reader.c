@@ -15,6 +15,9 @@ enum {
     /* Each consumer lands on the leader of five replicas with a chance of 1 in 5. */
     PLACEMENTS_MAX = 64,
     WAIT_MS = 100,
+    /* A consumer may count removed messages as pending. A busy server can let the open pulls expire while it
+     * looks for the next message, but it then delivers that to the pulls that follow. */
+    VAIN_PULLS = 2 * PULLS_OPEN,
     /* A reader that fetches tries for a consumer again after this long. */
     FETCHING_MS = 10000,
 };
@@ -42,6 +45,7 @@ struct reader *reader_open(struct broker *broker, const struct reader_options *o
     reader->options = *options;
     reader->options.stream = reader->stream = memory_copy_text(options->stream);
     reader->options.filter = reader->filter = memory_copy_text(options->filter);
+    reader->fetcher = (struct fetcher){.broker = broker, .stream = reader->stream};
     return reader;
 }
 
@@ -82,7 +86,7 @@ static bool place_consumer(struct reader *reader, struct error *error)
         if (!pulls_start(pulls, reader->broker, options, reader->restarts >= 2, error))
             return false;
     }
-    bool at_end = options->end_seq > 0 && pulls->pending == 0;
+    bool at_end = options->end_seq > 0 && (pulls->pending == 0 || pulls->expired_in_vain > 0);
     if (reader->on_leader || !(at_end || options->from_leader))
         return true;
     if (!consumer_is_on_leader(reader->broker, reader->stream, &pulls->consumer, &reader->on_leader, error))
@@ -114,6 +118,11 @@ static enum reader_result pull_next(struct reader *reader, int64_t idle_ms, stru
             return READER_FAILED;
         if (!pulls->started)
             continue;
+        bool miscounted = pulls->pending > 0 && pulls->expired_in_vain >= VAIN_PULLS;
+        if (miscounted && bounded)
+            return READER_END;
+        if (miscounted)
+            pulls->pending = 0;
         bool at_end = bounded && pulls->pending == 0;
         if (at_end && pulls->open_count == 0 && pulls->none_left)
             return READER_END;
@@ -129,7 +138,6 @@ static enum reader_result pull_next(struct reader *reader, int64_t idle_ms, stru
         int64_t waited_ms = clock_now_ms() - began_ms;
         if (!expecting && waited_ms >= idle_ms)
             return READER_IDLE;
-        /* What was pending may have been removed since; a new consumer counts again. */
         if (expecting && waited_ms > PULLS_SILENCE_MS) {
             error_set(error, ERROR_UNAVAILABLE, "the consumer delivers nothing");
             return READER_FAILED;
@@ -194,6 +202,11 @@ static enum reader_result fetch_next(struct reader *reader, int64_t idle_ms, str
 static enum reader_result attempt(struct reader *reader, int64_t idle_ms, struct stored_message *message,
                                   bool *final, struct error *error)
 {
+    if (reader->options.fetch_only) {
+        enum reader_result result = fetch_next(reader, idle_ms, message, error);
+        *final = result == READER_FAILED && error->kind == ERROR_DENIED;
+        return result;
+    }
     bool fetching = reader->fetching_until_ms > 0 && clock_now_ms() < reader->fetching_until_ms;
     if (!fetching) {
         reader->fetching_until_ms = 0;
@@ -206,7 +219,7 @@ static enum reader_result attempt(struct reader *reader, int64_t idle_ms, struct
         reader->refusal = *error;
         reader->placements = 0;
         reader->fetching_until_ms = clock_now_ms() + FETCHING_MS;
-        reader->fetcher = (struct fetcher){.broker = reader->broker, .stream = reader->stream};
+        reader->fetcher.last_seq = 0;
     }
     enum reader_result result = fetch_next(reader, idle_ms, message, error);
     if (result != READER_FAILED) {

@@ -81,6 +81,20 @@ def test_without_a_consumer_a_loss_under_other_messages_is_mended(env):
     assert env.js.count() == 14
 
 
+@pytest.mark.parametrize("version", [None, pytest.param("newest", marks=pytest.mark.extra)])
+def test_a_consumer_that_counts_a_deleted_message_as_pending_stops_nothing(lab, version):
+    """On 2.9 it does so at the end of a stream that has lost its front too."""
+    env = lab.env(nats=lab.nats(version=version))
+    env.js.create_stream(max_bytes=60_000)
+    env.emit_many(100)
+    env.emit(payload='"%s"' % ("x" * 40_000))
+    env.drain()
+    env.js.delete_message("OUTBOX", 101)
+    assert len(env.run("tail", "--all", "--no-follow").json_lines()) == env.js.count()
+    env.emit()
+    assert "not sending" not in env.drain().stderr
+
+
 def test_the_one_free_consumer_is_enough(lab, env):
     env.js.create_stream(max_consumers=1)
     assert_everything_reads(lab, env)

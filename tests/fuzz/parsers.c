@@ -86,6 +86,21 @@ static void reply(const char *text)
     free(parsed.reason);
 }
 
+static void fetched(const char *text)
+{
+    cJSON *answer = cJSON_Parse(text);
+    struct stored_message message;
+    if (reader_parse_fetched(answer, strlen(text) % 2 == 0, &message)) {
+        struct buffer scratch = {0};
+        size_t length;
+        const char *lines = reader_header_lines(&message, &scratch, &length);
+        REQUIRE(message.stream_seq > 0 && message.length <= strlen(text) && strlen(lines) == length);
+        buffer_free(&scratch);
+        reader_free_fetched(&message);
+    }
+    cJSON_Delete(answer);
+}
+
 static void nats_urls(const char *text)
 {
     struct broker_address addresses[BROKER_ADDRESSES_MAX];
@@ -173,8 +188,9 @@ static void topology(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const targets[])(const char *) = {header_value, subject, header_block, reply,     nats_urls,
-                                                    database_url, times,   identifiers,  printable, topology};
+    static void (*const targets[])(const char *) = {header_value, subject,      header_block, reply,
+                                                    nats_urls,    database_url, times,        identifiers,
+                                                    printable,    topology,     fetched};
     struct buffer text = {0};
     if (size == 0)
         return 0;
