@@ -18,6 +18,8 @@ static bool describe_trouble(const struct place *place, struct error *why)
     else if (place->left > 0)
         error_set(why, ERROR_FAILED, "stream %s has copies left: %" PRId64 "%s%s", place->name, place->left,
                   place->refusal.kind != ERROR_NONE ? "; " : "", place->refusal.text);
+    else if (place->behind.kind != ERROR_NONE)
+        error_set(why, ERROR_FAILED, "stream %s may have copies left: %s", place->name, place->behind.text);
     return why->kind != ERROR_NONE;
 }
 

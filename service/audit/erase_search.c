@@ -14,6 +14,8 @@
 enum {
     PROGRESS_MS = 2000,
     NAME_BYTES_MAX = 255,
+    /* A replica that is not current and has been silent this long is away, and not just busy. */
+    REPLICA_SILENCE_MS = 3000,
 };
 
 static struct place *find_place(const struct erasure *erasure, const char *name)
@@ -187,13 +189,25 @@ static bool read_place(struct search *search, size_t index, struct error *error)
     return result == READER_END;
 }
 
+static void check_replicas(const struct stream_info *info, struct error *behind)
+{
+    const cJSON *replica;
+    cJSON_ArrayForEach (replica, json_member(json_member(info->json, "cluster"), "replicas")) {
+        const char *name = json_text(replica, "name");
+        if (json_bool(replica, "offline") ||
+            (!json_bool(replica, "current") && json_int(replica, "active") / 1000000 > REPLICA_SILENCE_MS))
+            error_set(behind, ERROR_UNAVAILABLE, "its replica on %s is away",
+                      name != NULL ? name : "another node");
+    }
+}
+
 static bool search_place(struct search *search, size_t index, struct error *error)
 {
     struct erasure *erasure = search->erasure;
     struct place *place = &erasure->places[index];
     struct stream_info info;
     struct error fault = {0};
-    place->unread = fault;
+    place->unread = place->behind = fault;
     if (!stream_describe(erasure->broker, place->name, &info, &fault)) {
         if (fault.api_code != API_STREAM_NOT_FOUND)
             place->unread = fault;
@@ -204,6 +218,7 @@ static bool search_place(struct search *search, size_t index, struct error *erro
     if (info.last_seq < place->last_seq)
         place->from_seq = 1;
     place->last_seq = info.last_seq;
+    check_replicas(&info, &place->behind);
     /* Once messages are deleted, verify can no longer tell that the stream was full. */
     int64_t ignored;
     bool noted = place->id == 0 || expiry_note(erasure->db, place->id, &info, &ignored, error);

@@ -22,6 +22,7 @@ struct place {
     int64_t deleted;
     int64_t left;         /* copies that the last search found */
     struct error unread;  /* why the last search did not reach its end */
+    struct error behind;  /* a replica that has not followed the deletions */
     struct error refusal; /* why a message could not be deleted */
 };
 
