@@ -37,12 +37,13 @@ static cJSON *ask(const struct run *run, struct check *check, const char *call, 
 
 static int64_t ask_newest_if_full(const struct run *run, struct check *check, const char *subject)
 {
-    cJSON *answer = ask(run, check, "STREAM.MSG.GET", "last_by_subj", subject);
-    int64_t newest_seq = json_int(json_member(answer, "message"), "seq");
-    cJSON_Delete(answer);
+    struct error error = {0};
+    int64_t newest_seq = 0;
+    if (!stream_find_last(run->broker, check->stream->name, subject, &newest_seq, &error))
+        check->unread = error;
     if (newest_seq == 0 || check->per_subject == 1)
         return newest_seq;
-    answer = ask(run, check, "STREAM.INFO", "subjects_filter", subject);
+    cJSON *answer = ask(run, check, "STREAM.INFO", "subjects_filter", subject);
     int64_t held = json_int(json_member(json_member(answer, "state"), "subjects"), subject);
     cJSON_Delete(answer);
     return held >= check->per_subject ? newest_seq : 0;

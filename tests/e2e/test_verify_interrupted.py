@@ -99,16 +99,15 @@ def test_pruning_while_the_stream_explains_its_holes_leaves_no_finding(lab, env,
     assert (pruned, report["verified"], nonzero(report["excused"])) == ([4], 4, excused)
 
 
-def test_a_hole_that_the_stream_may_not_be_asked_about_is_unchecked(lab):
+def test_a_hole_is_explained_without_the_right_to_fetch(lab):
     env = lab.env(nats=lab.nats(config="""
         authorization { users: [{user: admin, password: a},
             {user: limited, password: b, permissions: {publish: {deny: ["$JS.API.STREAM.MSG.GET.>"]}}}] }
         no_auth_user: admin"""))
     compact(env, "outbox.{aggregate_type}")
     published(env)
-    report = env.run("verify", "--json", "--nats-user", "limited", "--nats-password", "b", code=3).json()
-    assert (nonzero(report["damage"]), report["unchecked"]) == ({}, 6)
-    assert "STREAM.MSG.GET" in report["streams"][0]["error"]
+    report = env.run("verify", "--json", "--nats-user", "limited", "--nats-password", "b").json()
+    assert (nonzero(report["damage"]), report["unchecked"]) == ({}, 0) and report["excused"]["compacted"] > 0
 
 
 @pytest.mark.parametrize("table", ["suspect", "waiver"])
@@ -168,9 +167,8 @@ def test_a_request_without_an_answer_leaves_the_stream_unchecked_and_resolves_no
     published(env, 2)
     env.emit("order", 3)
     env.drain()
-    # In turn: the stream's ends, its limits, a subject's count, its last message, and a subject's newest.
-    requests = [("STREAM.INFO", 1), ("STREAM.INFO", 2), ("STREAM.INFO", 3), ("STREAM.MSG.GET", 1),
-                ("STREAM.MSG.GET", 2)]
+    # In turn: the stream's ends, its limits, whether a fetch is safe, a subject's count, and its newest.
+    requests = [("STREAM.INFO", 1), ("STREAM.INFO", 2), ("STREAM.INFO", 3), ("STREAM.INFO", 4), ("STREAM.MSG.GET", 1)]
     checks = [(call, verify_unheard(lab, env, call, [number], "--repair")[0]) for call, number in requests]
     for call, check in checks:
         assert check.wait() == 3
@@ -185,6 +183,6 @@ def test_a_request_without_an_answer_leaves_the_stream_unchecked_and_resolves_no
 def test_a_consumer_that_stays_silent_is_replaced(lab, env):
     published(env)
     for check, seen in [verify_unheard(lab, env, "CONSUMER.CREATE", [1]),
-                        verify_unheard(lab, env, "CONSUMER.MSG.NEXT", [1, 2])]:
+                        verify_unheard(lab, env, "CONSUMER.MSG.NEXT", [1])]:
         assert check.wait() == 0 and json.loads(check.stdout())["verified"] == 6
-        assert len({request.split()[1] for request in seen}) == 2, "each consumer has a name of its own"
+        assert len({request.split()[1] for request in seen}) == 3, "one is lost, one checks the end, and one reads"

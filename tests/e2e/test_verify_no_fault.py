@@ -161,7 +161,7 @@ def test_a_default_stream_that_was_never_used_is_read_only_when_named(env):
 def test_a_user_who_may_not_read_leaves_the_stream_unchecked(lab, call):
     nats = lab.nats(config='''
         authorization { users: [{user: admin, password: a},
-            {user: blind, password: b, permissions: {publish: {deny: ["$JS.API.%s.>"]}}}] }
+            {user: blind, password: b, permissions: {publish: {deny: ["$JS.API.%s.>", "$JS.API.STREAM.MSG.GET.>"]}}}] }
         no_auth_user: admin''' % call)
     env = lab.env(nats=nats)
     env.emit_many(3)
@@ -177,7 +177,7 @@ def test_a_slow_run_shows_progress_and_survives_the_loss_of_its_consumer(lab, en
     reading = threading.Event()
 
     def pause_at_first_delivery(direction, data):
-        if direction == TO_CLIENT and b"$JS.ACK." in data and not reading.is_set():
+        if direction == TO_CLIENT and data.count(b"$JS.ACK.") > 1 and not reading.is_set():  # a check reads just one
             proxy.hold()
             reading.set()
         return data
