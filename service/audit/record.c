@@ -81,10 +81,19 @@ static struct slice trimmed(const char *start, const char *end)
     return (struct slice){start, (size_t)(end - start)};
 }
 
+/* Release 0.1.0 let applications use the name ce-predecessor, so only "<epoch>:<id>" is ours. */
+static bool is_predecessor(struct slice value)
+{
+    uint8_t id[UUID_BYTES];
+    const char *colon = memchr(value.start, ':', value.length);
+    return colon != NULL && text_parse_uuid(colon + 1, (size_t)(value.start + value.length - colon - 1), id);
+}
+
 static void take_header(struct headers *headers, struct slice name, struct slice value)
 {
     for (size_t i = 0; i < ATTRIBUTES; i++) {
-        if (equals(name, attribute_names[i].start, attribute_names[i].length)) {
+        if (equals(name, attribute_names[i].start, attribute_names[i].length) &&
+            (i != CE_PREDECESSOR || is_predecessor(value))) {
             headers->irregular |= headers->attribute[i].start != NULL;
             headers->attribute[i] = value;
             return;

@@ -37,6 +37,12 @@ def test_any_content_passes_by_checksum_alone(lab, encoding):
     assert_clean(env, verified=7)
 
 
+def test_a_stored_header_whose_name_has_become_ours_passes(env):
+    env.sql("""UPDATE outbox.event SET headers = '{"ce-predecessor": "x"}' WHERE event_id = %s""", [env.emit()])
+    env.drain()
+    assert_clean(env, verified=1)
+
+
 def test_events_in_flight(lab, env):
     proxy = lab.proxy(env.nats.port, framing=nats_frames)
     publisher = env.start(nats_url=f"nats://127.0.0.1:{proxy.port}")
