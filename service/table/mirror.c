@@ -56,8 +56,9 @@ struct session {
 
 static bool is_change(const char *type)
 {
+    /* The marker of a deletion keeps the row's key. */
     return strcmp(type, "snapshot") == 0 || strcmp(type, "updated") == 0 || strcmp(type, "inserted") == 0 ||
-           strcmp(type, "deleted") == 0;
+           strcmp(type, "deleted") == 0 || strcmp(type, "outbox.redacted") == 0;
 }
 
 static enum batch_result take_message(struct session *session, struct error *error)

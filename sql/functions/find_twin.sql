@@ -4,14 +4,12 @@ CREATE OR REPLACE FUNCTION outbox.find_twin(scoped_key text, event_type text, pa
 RETURNS uuid LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     twin outbox.event;
-    -- What an erasure leaves of a key.
-    erased_key text := 'erased:' || encode(sha256(convert_to(scoped_key, 'UTF8')), 'hex');
 BEGIN
     IF current_setting('transaction_isolation') = 'serializable' THEN
-        twin := coalesce(outbox.probe_event(NULL, scoped_key), outbox.probe_event(NULL, erased_key));
+        twin := coalesce(outbox.probe_event(NULL, scoped_key), outbox.probe_event(NULL, outbox.erased_key(scoped_key)));
     ELSE
         SELECT * INTO twin FROM outbox.event e
-        WHERE e.idempotency_key IN (scoped_key COLLATE "C", erased_key COLLATE "C");
+        WHERE e.idempotency_key IN (scoped_key COLLATE "C", outbox.erased_key(scoped_key) COLLATE "C");
     END IF;
     IF twin.id IS NOT NULL AND twin.redacted_at IS NULL
        AND (twin.event_type, twin.payload, twin.content_type) IS DISTINCT FROM (event_type, payload, content_type)

@@ -10,7 +10,7 @@ SET client_min_messages = error AS $$
 DECLARE
     only_ref bigint;
     selected record;
-    job bigint;
+    job outbox.replay_job;
     summary jsonb;
 BEGIN
     PERFORM outbox.check_name(given.argument, given.value)
@@ -47,23 +47,16 @@ BEGIN
         'newest_created_at', outbox.audit_time(selected.newest));
 
     IF NOT dry_run AND selected.events > 0 THEN
-        IF (SELECT count(*) FROM outbox.replay_job) >= 100 THEN
-            RAISE EXCEPTION 'outbox: 100 replays are unfinished, which is the limit'
-                USING ERRCODE = 'program_limit_exceeded', HINT = 'Wait for them, or cancel some.';
-        END IF;
-        INSERT INTO outbox.replay_job AS j (created_at, aggregate_type, aggregate_id, event_type, since, until, ref,
-                                            passed, last, events)
-        VALUES (selected.began, aggregate_type, aggregate_id, event_type, since, until, only_ref,
-                selected.first - 1, selected.last, selected.events)
-        RETURNING j.id INTO job;
-        PERFORM outbox.hold('outbox.replay.' || job, selected.oldest);
-        PERFORM outbox.note('replay', NULL, summary || jsonb_build_object(
-            'id', job, 'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'event_type', event_type,
+        SELECT selected.began, aggregate_type, aggregate_id, event_type, since, until, only_ref, selected.first - 1,
+               selected.last, selected.events
+        INTO job.created_at, job.aggregate_type, job.aggregate_id, job.event_type, job.since, job.until, job.ref,
+             job.passed, job.last, job.events;
+        job.id := outbox.replay_add(job, selected.oldest, summary || jsonb_build_object(
+            'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'event_type', event_type,
             'since', outbox.audit_time(since), 'until', outbox.audit_time(until)));
-        PERFORM outbox.revise();
     END IF;
     -- Last, so that it also sees what was pruned while the events were counted.
     PERFORM outbox.replay_check_kept(aggregate_type, aggregate_id, since);
-    RETURN summary || jsonb_build_object('id', job, 'dry_run', dry_run);
+    RETURN summary || jsonb_build_object('id', job.id, 'dry_run', dry_run);
 END
 $$;
