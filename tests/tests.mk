@@ -3,9 +3,10 @@
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIM := $(BUILD)/tests/sim/sim
 SEEDS ?= 3000
-WORKERS ?= 4
+# A test mostly waits for a lease, a window or an election, so there are more workers than cores.
+WORKERS ?= 6
 PYTEST = TEST_OUTBOXD=$(abspath $(BIN)) TEST_OUTBOXD_UNORDERED=$(abspath build/unordered/outboxd) \
-	$(PYTHON) -m pytest -c tests/pytest.ini -n $(WORKERS)
+	$(PYTHON) -m pytest -c tests/pytest.ini -n $(WORKERS) --durations=10
 SELECT ?= not extra
 E2E ?= tests/e2e
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -U_FORTIFY_SOURCE
@@ -26,7 +27,7 @@ test-e2e: $(BIN) unordered
 	$(PYTEST) -m "$(SELECT)" $(E2E)
 
 test-extra: all nats-servers ## The tests that need a newer nats-server, Node.js, Chromium, promtool or other drivers
-	@deploy/deps.sh test
+	@deploy/deps.sh test drivers monitoring
 	@$(SUBMAKE) unordered
 	$(PYTEST) -m extra tests/e2e
 
