@@ -314,7 +314,7 @@ def test_what_waits_for_an_operator(env):
     report.expect("delivery", "problem", "OUTBOX is halted.*--repair.*--accept-loss")
     report.expect("delivery", "warning", "oldest event has waited 10")
     report.expect("retention", "warning", "hold audit keeps the events of the last 2d.*outbox.release")
-    report.expect("audits", "warning", "verify failed.*3")
+    report.expect("audits", "problem", "verify failed.*3")
     report.expect("tracking", "problem", "account.*disabled")
     report.expect("audits", "warning", "reconcile of public.account against the copy failed.*differences: 2")
 

@@ -8,6 +8,7 @@
 #include "outboxd/sender.h"
 #include "outboxd/topology.h"
 
+#include <nats/nats.h>
 #include <stdlib.h>
 #include <strings.h>
 
@@ -88,6 +89,9 @@ static void reply(const char *text)
 
 static void fetched(const char *text)
 {
+    /* A connection would have started nats.c, which frees messages on a thread of its own. */
+    static bool started;
+    started = started || nats_Open(-1) == NATS_OK;
     cJSON *answer = cJSON_Parse(text);
     struct stored_message message;
     if (reader_parse_fetched(answer, strlen(text) % 2 == 0, &message)) {
