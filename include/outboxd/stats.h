@@ -37,8 +37,9 @@ struct stats {
 
     bool database_up; /* connected, to a schema that this binary can serve */
     bool nats_up;
-    int in_doubt; /* 1 while the database may be a copy, so nothing is sent */
-    int epoch;    /* 0 until known */
+    const char *unready; /* why it cannot get events stored even with both up, or NULL */
+    int in_doubt;        /* 1 while the database may be a copy, so nothing is sent */
+    int epoch;           /* 0 until known */
     int lanes_held;
     int in_flight;
     int streams_down; /* in use, and not to be sent to now; the halted ones among them */

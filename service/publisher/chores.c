@@ -35,9 +35,10 @@ static void done(void *argument)
 
 static bool is_in_scope(const struct publisher *publisher, const struct chore *chore)
 {
+    /* Another NATS system would show none of the consumers that hold pruning. */
     return publisher->ending.phase <= PHASE_DRAINING &&
            (chore->scope == CHORE_LEADER
-                ? publisher->lease.holds[0] == HOLD_SERVING
+                ? lease_is_first(publisher) && !watch_may_be_stray(publisher)
                 : publisher->stats.lanes_held > 0 || publisher->home.state == HOME_IN_DOUBT);
 }
 

@@ -13,151 +13,30 @@
 enum {
     FOUND_BATCH = 1000,
     REMEMBERED = -1,
-    /* A cluster's new leader can answer before it has caught up, so a loss must be seen twice. */
-    SECOND_LOOK_MS = 1500,
+    /* A read-back for new lanes gives way to the stream's other checks after this long. */
+    STRETCH_MS = 500,
     /* How far the database's clock may be ahead of the broker's. */
     CLOCK_SKEW_MS = 3600000,
 };
 
-/* Each step returns false once the verdict is settled. */
-static bool conclude(struct inspection *inspection, enum verdict verdict)
+bool inspection_conclude(struct inspection *inspection, enum verdict verdict)
 {
     inspection->verdict = verdict;
     return false;
 }
 
-static bool go_on(struct inspection *inspection)
+bool inspection_go_on(struct inspection *inspection)
 {
     return !inspection->cancelled ||
            error_set(&inspection->error, ERROR_UNAVAILABLE, "the check was called off");
 }
 
-/* Carries on without something that this NATS user may not do. */
-static bool excuse(struct inspection *inspection, const char *consequence)
+bool inspection_excuse(struct inspection *inspection, const char *consequence)
 {
     if (inspection->error.kind != ERROR_DENIED || inspection->error.sqlstate[0] != '\0')
         return false;
-    snprintf(inspection->weaker, sizeof inspection->weaker, "%.200s, so %s", inspection->error.text,
+    snprintf(inspection->weaker, sizeof inspection->weaker, "%.450s, so %s", inspection->error.text,
              consequence);
-    return true;
-}
-
-static struct sighting parse_receipt(const cJSON *receipt)
-{
-    struct sighting sighting = {0};
-    const char *id = json_text(receipt, "event_id");
-    if (id != NULL && text_parse_uuid(id, strlen(id), sighting.identity.event_id)) {
-        sighting.stream_seq = json_int(receipt, "stream_seq");
-        sighting.identity.generation = (int)json_int(receipt, "generation");
-    }
-    return sighting;
-}
-
-/* Without info.json afterwards, the stream does not exist. */
-static bool describe(struct inspection *inspection)
-{
-    stream_info_free(&inspection->info);
-    return stream_describe(inspection->broker, inspection->spec.name, &inspection->info,
-                           &inspection->error) ||
-           inspection->error.api_code == API_STREAM_NOT_FOUND;
-}
-
-/* A hole is no loss: expiry, compaction and deletion make holes. */
-static bool is_lost(struct inspection *inspection, const struct sighting *sighting, bool *lost)
-{
-    *lost = sighting->stream_seq > inspection->info.last_seq;
-    if (*lost || sighting->stream_seq == 0 || sighting->stream_seq < inspection->info.first_seq)
-        return true;
-    struct buffer text = {0};
-    bool present = false;
-    bool asked = stream_get_id(inspection->broker, inspection->spec.name, sighting->stream_seq, &present,
-                               &text, &inspection->error);
-    uint8_t id[UUID_BYTES];
-    int generation;
-    *lost = present && !(message_parse_id(buffer_text(&text), id, &generation) &&
-                         memcmp(id, sighting->identity.event_id, sizeof id) == 0);
-    buffer_free(&text);
-    return asked ||
-           excuse(inspection, "a loss in the stream goes unnoticed once other messages have taken its place");
-}
-
-/* The first sequence of a loss that took `missing`. A stream loses its end, so among the receipts
- * from before the loss all are good up to some point, and none after it. */
-static bool find_cut(struct inspection *inspection, const struct sighting *missing, int64_t *lost_from)
-{
-    int64_t low = 0;
-    int64_t high = missing->stream_seq;
-    *lost_from = 1;
-    while (low + 1 < high) {
-        int64_t middle = low + (high - low) / 2;
-        struct params params = {0};
-        params_int(&params, inspection->check.stream);
-        params_int(&params, middle);
-        params_bytes(&params, missing->identity.event_id, UUID_BYTES);
-        cJSON *json = link_ask_json(inspection->link, "SELECT outbox.relay_receipt($1, $2, $3)", &params,
-                                    &inspection->error);
-        if (json == NULL)
-            return false;
-        struct sighting receipt = parse_receipt(json);
-        cJSON_Delete(json);
-        bool lost = false;
-        if (receipt.stream_seq > low && !is_lost(inspection, &receipt, &lost))
-            return false;
-        if (lost) {
-            high = receipt.stream_seq;
-        } else {
-            *lost_from = MAX_OF(*lost_from, receipt.stream_seq + 1);
-            low = middle;
-        }
-    }
-    return true;
-}
-
-static bool declare_loss(struct inspection *inspection, const struct sighting *missing)
-{
-    int64_t lost_from;
-    if (inspection->check.kind != CHECK_FULL)
-        return conclude(inspection, VERDICT_SUSPECT);
-    if (!find_cut(inspection, missing, &lost_from) || !go_on(inspection))
-        return false;
-    struct params params = {0};
-    params_int(&params, inspection->check.stream);
-    params_int(&params, inspection->era);
-    params_int(&params, lost_from);
-    struct rows *rows =
-        link_ask(inspection->link, "SELECT outbox.declare_loss($1, $2, $3)", &params, &inspection->error);
-    if (rows == NULL)
-        return false;
-    const char *state = rows_text(rows, 0, 0);
-    inspection->lost = state != NULL;
-    if (state != NULL)
-        log_warn("stream %s has lost messages that it acknowledged, from sequence %" PRId64 " on%s",
-                 inspection->spec.name, lost_from,
-                 strcmp(state, "mending") == 0 ? "; resending those within resend_window" : "");
-    rows_free(rows);
-    return conclude(inspection, VERDICT_REVISED);
-}
-
-static bool look_for_loss(struct inspection *inspection)
-{
-    const struct sighting *const sightings[] = {&inspection->anchor, &inspection->witness, &inspection->top};
-    if (inspection->check.kind == CHECK_ROUTINE && inspection->info.json != NULL &&
-        inspection->info.last_seq == inspection->known_last_seq &&
-        inspection->anchor.stream_seq == inspection->witness.stream_seq)
-        return true;
-    for (size_t i = 0; i < COUNT_OF(sightings); i++) {
-        bool lost;
-        if (!is_lost(inspection, sightings[i], &lost))
-            return false;
-        bool single = json_int(json_member(inspection->info.json, "config"), "num_replicas") == 1;
-        if (lost && !single && inspection->check.kind == CHECK_FULL) {
-            clock_sleep_ms(SECOND_LOOK_MS);
-            if (!describe(inspection) || !is_lost(inspection, sightings[i], &lost))
-                return false;
-        }
-        if (lost)
-            return declare_loss(inspection, sightings[i]);
-    }
     return true;
 }
 
@@ -194,7 +73,7 @@ static bool record(struct inspection *inspection, const struct sighting *found, 
         return false;
     bool current = cJSON_IsObject(result);
     int64_t epoch = json_int(result, "new_epoch");
-    struct sighting displaced = parse_receipt(json_member(result, "displaced"));
+    struct sighting displaced = loss_parse_receipt(json_member(result, "displaced"));
     inspection->recovered += from_stream ? json_int(result, "marked") : 0;
     cJSON_Delete(result);
     if (epoch > 0) {
@@ -204,11 +83,8 @@ static bool record(struct inspection *inspection, const struct sighting *found, 
                  inspection->spec.name, epoch);
     }
     if (!current)
-        return conclude(inspection, VERDICT_REVISED);
-    bool lost = false;
-    if (from_stream && !is_lost(inspection, &displaced, &lost))
-        return false;
-    return lost ? declare_loss(inspection, &displaced) : go_on(inspection);
+        return inspection_conclude(inspection, VERDICT_REVISED);
+    return (!from_stream || loss_rule_out_of(inspection, &displaced)) && inspection_go_on(inspection);
 }
 
 /* Marks may have been lost with the connection, and the witness shows a database that has gone back
@@ -226,10 +102,19 @@ static bool record_remembered(struct inspection *inspection)
     return inspection->witness.identity.epoch == 0 || record(inspection, &inspection->witness, 1, REMEMBERED);
 }
 
-static bool read_back(struct inspection *inspection, int64_t after)
+static enum reader_result read_next(struct inspection *inspection, struct reader *reader,
+                                    struct stored_message *message)
 {
-    if (after > inspection->info.last_seq)
-        after = 0;
+    inspection->reading_since_ms = clock_now_ms();
+    enum reader_result result = reader_next(reader, 0, message, &inspection->error);
+    inspection->reading_since_ms = 0;
+    return result;
+}
+
+/* Leaves *reached at the last sequence that it read. */
+static bool read_once(struct inspection *inspection, int64_t *reached)
+{
+    int64_t after = *reached;
     inspection->read_to_end = after == inspection->info.last_seq || inspection->info.messages == 0;
     if (inspection->read_to_end)
         return true;
@@ -246,24 +131,58 @@ static bool read_back(struct inspection *inspection, int64_t after)
     bool fine = true;
     enum reader_result result = READER_END;
     struct stored_message message;
-    while (fine && (result = reader_next(reader, 0, &message, &inspection->error)) == READER_MESSAGE) {
-        found[count].stream_seq = message.stream_seq;
+    int64_t stop_ms = inspection->check.kind == CHECK_LANES ? clock_now_ms() + STRETCH_MS : RELAY_NEVER;
+    while (fine && (result = read_next(inspection, reader, &message)) == READER_MESSAGE) {
+        *reached = found[count].stream_seq = message.stream_seq;
         count += message_identify(reader_header, &message, inspection->source_header, &found[count].identity);
-        fine = count < FOUND_BATCH ? go_on(inspection) : record(inspection, found, count, after);
+        fine = count < FOUND_BATCH ? inspection_go_on(inspection) : record(inspection, found, count, after);
         if (count == FOUND_BATCH) {
             after = message.stream_seq;
             count = 0;
         }
+        if (clock_now_ms() >= stop_ms) {
+            inspection->check.stopped_at = message.stream_seq;
+            result = READER_END;
+            break;
+        }
     }
     inspection->read_to_end = result == READER_END;
     if (fine && result == READER_FAILED)
-        fine =
-            excuse(inspection, "an outage longer than the duplicate window can repeat events, and a restored "
-                               "database may go unnoticed");
+        fine = inspection_excuse(
+            inspection, "an outage longer than the duplicate window can repeat events, and a restored "
+                        "database may go unnoticed");
     fine = fine && record(inspection, found, count, after);
     free(found);
     reader_close(reader);
     return fine;
+}
+
+/* The reader takes a leader's word that nothing more follows, and that leader may be a deposed one. */
+static bool read_back(struct inspection *inspection, int64_t after)
+{
+    const struct stream_info *info = &inspection->info;
+    struct reading reading = {.reached = after > info->last_seq ? 0 : after};
+    for (;; reading.repeats++) {
+        if (!read_once(inspection, &reading.reached))
+            return false;
+        int64_t last_us = look_time_us(json_member(info->json, "state"), "last_ts");
+        reading.replicated = look_is_replicated(info);
+        reading.last_seq = info->last_seq;
+        reading.nothing_to_read =
+            info->messages == 0 || last_us < (inspection->installed_at_ms - CLOCK_SKEW_MS) * 1000;
+        reading.holes = info->messages < info->last_seq - info->first_seq + 1;
+        bool ended = inspection->read_to_end && inspection->check.stopped_at == 0;
+        enum quorum_state state = ended ? proof_of_end(&reading) : QUORUM_PROVEN;
+        if (state == QUORUM_PROVEN)
+            return true;
+        if (state == QUORUM_STALE)
+            return error_set(&inspection->error, ERROR_UNAVAILABLE,
+                             "reading stream %s ended at sequence %" PRId64 " of %" PRId64
+                             ": a replica that is behind has answered",
+                             inspection->spec.name, reading.reached, info->last_seq);
+        if (!look(inspection) || !loss_rule_out(inspection))
+            return false;
+    }
 }
 
 static bool mend(struct inspection *inspection)
@@ -277,10 +196,10 @@ static bool mend(struct inspection *inspection)
             return false;
         voided = rows_int(rows, 0, 0);
         rows_free(rows);
-        if (!go_on(inspection))
+        if (!inspection_go_on(inspection))
             return false;
     }
-    return conclude(inspection, VERDICT_REVISED);
+    return inspection_conclude(inspection, VERDICT_REVISED);
 }
 
 /* Before the stream is described, so that it must have reached the receipt. */
@@ -291,27 +210,11 @@ static bool read_position(struct inspection *inspection, int64_t *read_from)
     if (position == NULL)
         return false;
     int64_t checkpoint = json_int(position, "checkpoint");
-    *read_from = MIN_OF(*read_from, checkpoint);
-    inspection->top = parse_receipt(json_member(position, "top"));
+    if (inspection->check.kind == CHECK_FULL)
+        *read_from = MIN_OF(*read_from, checkpoint);
+    inspection->top = loss_parse_receipt(json_member(position, "top"));
     cJSON_Delete(position);
     return true;
-}
-
-static bool create_missing(struct inspection *inspection)
-{
-    if (inspection->check.kind != CHECK_FULL)
-        return conclude(inspection, VERDICT_SUSPECT);
-    if (inspection->may_create) {
-        if (!stream_create(inspection->broker, &inspection->spec, &inspection->error) ||
-            !describe(inspection))
-            return false;
-        inspection->created = inspection->info.json != NULL;
-    }
-    return inspection->created ||
-           error_set(&inspection->error, ERROR_FAILED,
-                     "stream %s does not exist. Create it: outboxd creates only the default stream, and only "
-                     "while create_stream is true",
-                     inspection->spec.name);
 }
 
 static bool inspect(struct inspection *inspection)
@@ -319,14 +222,18 @@ static bool inspect(struct inspection *inspection)
     int64_t read_from = inspection->check.read_from;
     if (inspection->mending)
         return mend(inspection);
-    if (inspection->check.kind == CHECK_FULL &&
-        !(record_remembered(inspection) && read_position(inspection, &read_from)))
+    bool full = inspection->check.kind == CHECK_FULL;
+    if ((full && inspection->serving && !record_remembered(inspection)) ||
+        (inspection->position.count > 0 && !read_position(inspection, &read_from)) ||
+        (full && !site_read(inspection)))
         return false;
-    if (!describe(inspection))
-        return excuse(inspection,
-                      "promises are weaker: only the duplicate window prevents repeats, and neither a "
-                      "loss in the stream nor a restored database may be noticed");
-    if (!look_for_loss(inspection) || (inspection->info.json == NULL && !create_missing(inspection)))
+    if (!look(inspection)) {
+        inspection->blind = inspection_excuse(
+            inspection, "promises are weaker: only the duplicate window prevents repeats, and neither a "
+                        "loss in the stream, another NATS system nor a restored database may be noticed");
+        return inspection->blind;
+    }
+    if (!loss_rule_out(inspection) || !loss_look_into_claim(inspection))
         return false;
     if (!inspection->info.readable)
         snprintf(inspection->weaker, sizeof inspection->weaker,
@@ -334,7 +241,7 @@ static bool inspect(struct inspection *inspection)
                  "duplicate "
                  "window prevents repeats",
                  inspection->spec.name);
-    return inspection->check.kind == CHECK_ROUTINE || !inspection->info.readable ||
+    return inspection->check.kind == CHECK_ROUTINE || !inspection->serving || !inspection->info.readable ||
            read_back(inspection, read_from);
 }
 

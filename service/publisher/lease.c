@@ -14,62 +14,38 @@ enum {
     NATS_GRACE_MS = 2000,
 };
 
-static void count_lanes(struct publisher *publisher)
-{
-    int held = 0;
-    for (size_t lane = 0; lane < TOPOLOGY_LANES_MAX; lane++)
-        held += publisher->lease.holds[lane] != HOLD_NONE;
-    publisher->stats.lanes_held = held;
-}
-
 void lease_forget(struct publisher *publisher)
 {
-    struct lease *lease = &publisher->lease;
-    memset(lease->holds, 0, sizeof lease->holds);
-    lease->boot = lease->until_us = 0;
-    lease->winding_down = false;
-    relay_set_lease(publisher->relay, 0);
+    publisher->lease.boot = 0;
+    tenure_forget(&publisher->lease.tenure, publisher->relay);
+    publisher->stats.lanes_held = 0;
     home_cancel(publisher);
-    count_lanes(publisher);
+}
+
+bool lease_is_first(const struct publisher *publisher)
+{
+    return publisher->lease.tenure.holds[0] == HOLD_SERVING;
 }
 
 void lease_shrink(struct publisher *publisher, int keep)
 {
-    struct lease *lease = &publisher->lease;
-    for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->holds[lane] == HOLD_SERVING && keep-- <= 0) {
-            lease->holds[lane] = HOLD_WINDING_DOWN;
-            lease->winding_down = true;
-            relay_wind_down_lane(publisher->relay, lane);
-        }
-    }
+    tenure_shrink(&publisher->lease.tenure, publisher->relay, keep);
 }
 
 /* Takes over the lanes that the database says are ours. False if one was taken from us. */
 static bool take_lanes(struct publisher *publisher, const cJSON *result)
 {
-    struct lease *lease = &publisher->lease;
-    int64_t tokens[TOPOLOGY_LANES_MAX] = {0};
+    struct grant grant = {
+        .share = publisher->ending.phase <= PHASE_DRAINING ? (int)json_int(result, "share") : 0,
+        .lease_ms = publisher->config.lease_ms,
+    };
     const cJSON *token = cJSON_GetArrayItem(json_member(result, "tokens"), 0);
     const cJSON *item;
     cJSON_ArrayForEach (item, json_member(result, "lanes")) {
-        tokens[(uint64_t)json_to_int(item) % TOPOLOGY_LANES_MAX] = json_to_int(token);
+        grant.tokens[(uint64_t)json_to_int(item) % TOPOLOGY_LANES_MAX] = json_to_int(token);
         token = token != NULL ? token->next : NULL;
     }
-    for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->holds[lane] == HOLD_RELEASING)
-            lease->holds[lane] = HOLD_NONE;
-        if (lease->holds[lane] != HOLD_NONE && tokens[lane] != lease->tokens[lane])
-            return false;
-    }
-    for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->holds[lane] == HOLD_NONE && tokens[lane] != 0) {
-            lease->holds[lane] = HOLD_SERVING;
-            lease->tokens[lane] = tokens[lane];
-            relay_gain_lane(publisher->relay, lane, clock_now_us());
-        }
-    }
-    return true;
+    return tenure_renew(&publisher->lease.tenure, publisher->relay, &grant, clock_now_us());
 }
 
 static void take_result(struct publisher *publisher, const cJSON *result)
@@ -94,16 +70,15 @@ static void take_result(struct publisher *publisher, const cJSON *result)
         return;
     }
     link_mark_healthy(publisher->link);
-    /* Counted from before the database counted it, and less a tenth for clocks that drift. */
-    lease->until_us = lease->sent_us + publisher->config.lease_ms * 900;
-    relay_set_lease(publisher->relay, lease->until_us);
-    lease_shrink(publisher, publisher->ending.phase <= PHASE_DRAINING ? (int)json_int(result, "share") : 0);
-    count_lanes(publisher);
+    publisher->stats.lanes_held = tenure_count(&lease->tenure);
+    if (publisher->stats.lanes_held > held)
+        watch_hurry(publisher);
     if (publisher->stats.lanes_held != held)
         log_info("holding %d of %d lanes", publisher->stats.lanes_held, publisher->topology->lanes);
     home_take_status(publisher, json_member(result, "home"));
     if (json_bool(result, "due"))
         relay_poke(publisher->relay);
+    notes_hear(publisher, json_member(result, "peers"));
 }
 
 static void on_beaten(void *argument, const struct rows *rows, const struct error *error)
@@ -130,10 +105,12 @@ void lease_add_lanes(const struct publisher *publisher, struct params *params)
     struct param *lanes = params_array(params, ARRAY_INT2);
     struct param *tokens = params_array(params, ARRAY_INT8);
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (publisher->lease.holds[lane] == HOLD_SERVING ||
-            publisher->lease.holds[lane] == HOLD_WINDING_DOWN) {
+        enum hold hold = publisher->lease.tenure.holds[lane];
+        /* A checkpoint saved for a lane that is not read back yet would pass over unmarked messages. */
+        if ((hold == HOLD_SERVING || hold == HOLD_WINDING_DOWN) &&
+            relay_lane_is_read(publisher->relay, lane)) {
             array_add_int(lanes, lane);
-            array_add_int(tokens, publisher->lease.tokens[lane]);
+            array_add_int(tokens, publisher->lease.tenure.tokens[lane]);
         }
     }
 }
@@ -167,42 +144,37 @@ void lease_beat(struct publisher *publisher)
     params_text(&params, lease->id);
     params_text(&params, lease->name);
     params_text(&params, OUTBOXD_VERSION);
-    params_bool(&params,
-                publisher->stats.nats_up || (publisher->stats.lanes_held > 0 &&
-                                             clock_now_ms() - publisher->nats_since_ms < NATS_GRACE_MS));
+    bool holds = publisher->stats.lanes_held > 0;
+    bool connected =
+        publisher->stats.nats_up || (holds && clock_now_ms() - publisher->nats_since_ms < NATS_GRACE_MS);
+    params_bool(&params, connected && readiness_wants_lanes(&publisher->readiness, holds));
     params_int(&params, leaving ? 0 : publisher->config.lease_ms);
     params_int(&params, lease->boot);
     params_int(&params, publisher->topology->revision);
     lease_add_lanes(publisher, &params);
     add_checkpoints(publisher, &params);
     struct param *releases = params_array(&params, ARRAY_INT2);
-    lease->winding_down = false;
+    tenure_beat(&lease->tenure, publisher->relay, clock_now_us());
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->holds[lane] == HOLD_WINDING_DOWN && relay_can_release_lane(publisher->relay, lane)) {
-            lease->holds[lane] = HOLD_RELEASING;
+        if (lease->tenure.holds[lane] == HOLD_RELEASING)
             array_add_int(releases, lane);
-        }
-        lease->winding_down = lease->winding_down || lease->holds[lane] == HOLD_WINDING_DOWN;
     }
+    notes_add(publisher, &params);
     lease->beating = true;
     lease->leaving = leaving;
     lease->session = publisher->session;
-    lease->sent_us = clock_now_us();
-    link_call(publisher->link, "SELECT outbox.relay_beat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-              &params, on_beaten, publisher);
+    link_call(publisher->link,
+              "SELECT outbox.relay_beat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)", &params,
+              on_beaten, publisher);
 }
 
 /* Hands lanes over as soon as all that wind down are settled. */
 void lease_step(struct publisher *publisher)
 {
     const struct lease *lease = &publisher->lease;
-    if (!lease->winding_down || lease->beating || publisher->ending.phase > PHASE_DRAINING)
-        return;
-    for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->holds[lane] == HOLD_WINDING_DOWN && !relay_can_release_lane(publisher->relay, lane))
-            return;
-    }
-    lease_beat(publisher);
+    if (!lease->beating && publisher->ending.phase <= PHASE_DRAINING &&
+        tenure_can_hand_over(&lease->tenure, publisher->relay))
+        lease_beat(publisher);
 }
 
 static void on_timer(evutil_socket_t socket, short what, void *argument)
@@ -221,5 +193,6 @@ void lease_open(struct publisher *publisher)
     gethostname(host, sizeof host - 1);
     snprintf(lease->name, sizeof lease->name, "%s/%d", host, (int)getpid());
     text_make_ascii(lease->name);
+    lease->holds = lease->tenure.holds;
     lease->timer = evtimer_new(publisher->base, on_timer, publisher);
 }

@@ -34,7 +34,9 @@ void publisher_step(struct publisher *publisher)
         if (job != NULL)
             jobs_start(publisher, job);
         lease_step(publisher);
-        home_step(publisher, now_us / 1000);
+        /* Another NATS system shows neither a copy's messages nor those that the database has forgotten. */
+        if (!watch_may_be_stray(publisher))
+            home_step(publisher, now_us / 1000);
         wake_us = earlier(wake_us, watch_step(publisher, now_us / 1000));
         wake_us = earlier(wake_us, chores_step(publisher, now_us / 1000));
         int64_t relay_us = relay_wake_time(publisher->relay);
@@ -86,6 +88,7 @@ struct publisher *publisher_open(const struct publisher_config *config)
     publisher->wake = evtimer_new(publisher->base, on_wake, publisher);
     publisher->wake_us = RELAY_NEVER;
     publisher->relay = relay_create(&limits, delivery_free);
+    standing_review(publisher);
     lease_open(publisher);
     session_open(publisher);
     sends_open(publisher);

@@ -121,6 +121,7 @@ static void take_stored(struct publisher *publisher, const struct relay_item *it
     delivery->outgoing = NULL;
     if (reply->stream_seq > watch->witness.stream_seq)
         watch->witness = (struct sighting){delivery->identity, reply->stream_seq};
+    readiness_take(&publisher->readiness, watch->id, OUTCOME_STORED, now_us / 1000, now_us / 1000);
     publisher->dial_failures = 0;
     publisher->stats.sent++;
     publisher->stats.duplicates += reply->duplicate;
@@ -137,19 +138,23 @@ static void on_replies(void *argument, const struct reply *replies, size_t count
         const struct relay_item *item = relay_find(publisher->relay, reply->ticket);
         if (item == NULL)
             continue;
+        struct watch *watch = publisher->watches[item->stream];
+        watch->unanswered_since_us = 0;
         if (reply->kind == REPLY_REFUSED) {
             struct error why;
             error_set(&why, ERROR_FAILED, "%s; the message is %zu bytes with its headers", reply->reason,
                       ((const struct delivery *)item->message)->outgoing->wire_size);
-            int64_t limit =
-                json_int(json_member(publisher->watches[item->stream]->info.json, "config"), "max_msg_size");
+            int64_t limit = json_int(json_member(watch->info.json, "config"), "max_msg_size");
             if (limit > 0)
                 error_set(&why, ERROR_FAILED, "%s, and the stream's max_msg_size is %lld", why.text,
                           (long long)limit);
             park(publisher, item, why.text, now_us);
         } else if (reply->kind == REPLY_UNAVAILABLE) {
             turn_away(publisher, item, reply->reason, now_us);
-        } else if (reply->stream_hash != publisher->watches[item->stream]->name_hash) {
+            /* A user that may not look at the stream has no other sign of a node that is cut off. */
+            standing_take(publisher, watch->id,
+                          watch->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_TURNED_AWAY, now_us / 1000);
+        } else if (reply->stream_hash != watch->name_hash) {
             turn_away(publisher, item, "another stream takes its subject", now_us);
         } else {
             take_stored(publisher, item, reply, now_us, wall_us);
@@ -165,6 +170,18 @@ static bool has_subject(const struct relay_item *item, const void *denied)
                                                   : strcmp(subject, denied) == 0;
 }
 
+/* Of sends that failed without a reply: blames the streams that have given none since sent_by_us. */
+static void blame_silent(struct publisher *publisher, enum outcome outcome, int64_t sent_by_us)
+{
+    for (int id = 1; id < publisher->watch_top; id++) {
+        struct watch *watch = publisher->watches[id];
+        if (watch != NULL && watch->unanswered_since_us != 0 && watch->unanswered_since_us <= sent_by_us) {
+            watch->unanswered_since_us = 0;
+            standing_take(publisher, id, outcome, clock_now_ms());
+        }
+    }
+}
+
 static void on_denied(void *argument, const char *subject)
 {
     struct publisher *publisher = argument;
@@ -172,8 +189,10 @@ static void on_denied(void *argument, const char *subject)
     error_set(&why, ERROR_DENIED, "NATS permissions deny publishing to %s", subject);
     int count = relay_turn_away_matching(publisher->relay, has_subject, subject, why.text, clock_now_us());
     publisher->stats.faults[FAULT_UNAVAILABLE] += count;
-    if (count > 0)
+    if (count > 0) {
         log_warn("%s; its events stay pending", why.text);
+        blame_silent(publisher, OUTCOME_TURNED_AWAY, RELAY_NEVER);
+    }
     publisher_step(publisher);
 }
 
@@ -183,7 +202,7 @@ static void send_item(struct publisher *publisher, const struct relay_item *item
 {
     struct sender *sender = publisher->connection->sender;
     const struct delivery *delivery = item->message;
-    const struct watch *watch = publisher->watches[item->stream];
+    struct watch *watch = publisher->watches[item->stream];
     size_t size = delivery->outgoing->wire_size + delivery->unfetched;
     int64_t max_payload = broker_facts(sender_broker(sender))->max_payload;
     struct error why;
@@ -197,19 +216,47 @@ static void send_item(struct publisher *publisher, const struct relay_item *item
                   delivery->outgoing->subject);
         turn_away(publisher, item, why.text, now_us);
     } else {
-        sender_add(sender, delivery->outgoing, item->ticket, publisher->lease.until_us / 1000);
+        sender_add(sender, delivery->outgoing, item->ticket, publisher->lease.tenure.until_us / 1000);
+        if (watch->unanswered_since_us == 0)
+            watch->unanswered_since_us = now_us;
     }
+}
+
+static void hang_up_work(void *argument)
+{
+    node_hang_up(sender_broker(((struct connection *)argument)->sender));
+}
+
+static void hang_up_done(void *argument)
+{
+    connection_put(argument);
+}
+
+/* With one address it connects there again, since a name or a load balancer may stand for several nodes. */
+static void move(struct publisher *publisher)
+{
+    log_warn("events cannot be stored through NATS at %s; connecting again, to another node if there is one",
+             publisher->connection->site.address);
+    task_start(publisher->mailbox, hang_up_work, hang_up_done, connection_take(publisher));
+    sends_close(publisher);
+    broker_try_next_address();
+    timer_start_ms(publisher->redial, 0);
 }
 
 void sends_step(struct publisher *publisher, int64_t now_us)
 {
     static const char silence[] = "no acknowledgement came within --ack-timeout";
+    if (publisher->must_move && publisher->connection != NULL && publisher->ending.phase <= PHASE_DRAINING)
+        move(publisher);
+    publisher->must_move = false;
     if (publisher->connection == NULL)
         return;
     int expired = relay_expire(publisher->relay, silence, now_us);
     publisher->stats.faults[FAULT_TIMEOUT] += expired;
-    if (expired > 0)
+    if (expired > 0) {
         log_warn("%s; reading the stream back before sending those events again", silence);
+        blame_silent(publisher, OUTCOME_UNANSWERED, now_us - publisher->config.ack_timeout_ms * 1000);
+    }
     for (const struct relay_item *item; (item = relay_next_send(publisher->relay, now_us)) != NULL;)
         send_item(publisher, item, now_us);
     sender_flush(publisher->connection->sender);
@@ -220,6 +267,8 @@ static void dial_work(void *argument)
     struct connection *connection = argument;
     connection->sender =
         sender_connect(&connection->publisher->nats, connection->publisher->mailbox, &connection->error);
+    if (connection->sender != NULL)
+        node_read_site(sender_broker(connection->sender), &connection->site);
 }
 
 static void dial_done(void *argument)
@@ -239,6 +288,7 @@ static void dial_done(void *argument)
         publisher->connection = connection;
         publisher->stats.nats_up = true;
         publisher->nats_since_ms = clock_now_ms();
+        readiness_connected(&publisher->readiness, publisher->nats_since_ms);
         log_info("connected to NATS at %s", broker_facts(sender_broker(connection->sender))->address);
         sender_attach(connection->sender, &(struct sender_hooks){on_replies, on_denied, on_lost, publisher});
         if (closing)

@@ -7,8 +7,9 @@
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/publisher.h"
-#include "outboxd/relay.h"
+#include "outboxd/readiness.h"
 #include "outboxd/sender.h"
+#include "outboxd/tenure.h"
 
 #include <event2/event.h>
 
@@ -24,6 +25,7 @@ struct delivery {
 struct connection {
     struct publisher *publisher;
     struct sender *sender;
+    struct site site;
     int users;
     /* The home check's, and touched by the loop only while none runs. */
     struct channel *channel;
@@ -47,8 +49,13 @@ struct watch {
     struct buffer unrecorded; /* sightings whose marks may have been lost */
 
     struct inspection *running;
+    struct inquiry inquiry;
     int64_t check_after_ms, routine_ms;
-    int failures;
+    int64_t top_after_ms;        /* when a routine check next asks for the highest receipt */
+    int64_t unanswered_since_us; /* of the first send since the last reply, or 0 */
+    int failures, deferrals;
+    bool judged;     /* a check has ruled on this connection */
+    bool recognised; /* a full check has passed on this connection, and none has failed since */
     uint64_t proof_mark;
     bool warned_weaker;
     bool read_back; /* the last full check and every read-back since have read to the stream's end */
@@ -56,22 +63,13 @@ struct watch {
     char reported_error[sizeof(struct error){0}.text];
 };
 
-enum hold {
-    HOLD_NONE,
-    HOLD_SERVING,
-    HOLD_WINDING_DOWN,
-    HOLD_RELEASING, /* named in the heartbeat under way */
-};
-
 /* This process among the publishers. */
 struct lease {
     char id[UUID_TEXT_SIZE];
     char name[300];
     int64_t boot; /* 0 until the first heartbeat of a session */
-    enum hold holds[TOPOLOGY_LANES_MAX];
-    int64_t tokens[TOPOLOGY_LANES_MAX];
-    bool winding_down;
-    int64_t sent_us, until_us;
+    struct tenure tenure;
+    const enum hold *holds; /* the tenure's */
     bool beating, again, leaving;
     uint64_t session;
     struct event *timer;
@@ -142,6 +140,10 @@ struct publisher {
     int dial_failures;
     int64_t nats_since_ms; /* of being up, or down; 0 before the first attempt has ended */
 
+    struct readiness readiness;
+    enum readiness_state told_state;
+    bool must_move; /* to another node */
+
     struct relay *relay;
     enum relay_job_kind job_kind;
     uint64_t job_session;
@@ -173,10 +175,12 @@ void session_load_topology(struct publisher *publisher);
 void lease_open(struct publisher *publisher);
 void lease_beat(struct publisher *publisher);
 void lease_forget(struct publisher *publisher);
+/* Whether it serves the first lane, and so does what only one publisher should. */
+bool lease_is_first(const struct publisher *publisher);
 /* Winds down all but `keep` lanes. */
 void lease_shrink(struct publisher *publisher, int keep);
 void lease_step(struct publisher *publisher);
-/* Adds two arrays: the lanes held, and their tokens. */
+/* Adds two arrays: the lanes that are held and read back, and their tokens. */
 void lease_add_lanes(const struct publisher *publisher, struct params *params);
 
 /* home.c */
@@ -187,6 +191,15 @@ void home_step(struct publisher *publisher, int64_t now_ms);
 void home_cancel(struct publisher *publisher);
 /* On a task, when no check uses the connection. */
 void home_close_channel(struct connection *connection);
+
+/* notes.c: adds this publisher's notes to a heartbeat, and takes the others' from its result. */
+void notes_add(const struct publisher *publisher, struct params *params);
+void notes_hear(struct publisher *publisher, const cJSON *peers);
+
+/* standing.c */
+void standing_take(struct publisher *publisher, int stream, enum outcome outcome, int64_t began_ms);
+/* Call after any other change to the readiness. */
+void standing_review(struct publisher *publisher);
 
 /* jobs.c */
 void jobs_start(struct publisher *publisher, const struct relay_job *job);
@@ -209,10 +222,14 @@ int64_t watch_step(struct publisher *publisher, int64_t now_ms);
 void watch_keep_unmarked(struct publisher *publisher);
 /* Asks the running checks to end soon, and lets the next ones start at once. */
 void watch_cancel(struct publisher *publisher);
+/* Lanes have been gained: what was put off for lack of them is due. */
+void watch_hurry(struct publisher *publisher);
 /* Stores why nothing goes to any stream. */
 void watch_report_all(struct publisher *publisher, const char *reason);
 /* Whether some stream's first check since it closed is still to come. */
 bool watch_is_checking(const struct publisher *publisher);
+/* Whether it is a stray, or its checks have yet to show that on this connection. */
+bool watch_may_be_stray(const struct publisher *publisher);
 void watch_free(struct publisher *publisher);
 
 /* chores.c */

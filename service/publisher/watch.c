@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 enum {
+    API_NO_LEADER = 10008, /* "JetStream system temporarily unavailable" */
     ROUTINE_BUSY_MS = 1000,
     ROUTINE_IDLE_MS = 3000,
     ROUTINE_DENIED_MS = 60000,
@@ -12,6 +13,10 @@ enum {
     RETRY_MOST_MS = 2000,
     /* Between read-backs for unanswered sends. */
     DOUBT_PAUSE_MS = 200,
+    /* Two publishers on two copies of a stream each find their own last message in place. */
+    TOP_PAUSE_MS = 5000,
+    /* A read-back that gets no message for this long counts against the node. */
+    STALL_MS = 4000,
     UNRECORDED_MAX = 32768,
 };
 
@@ -46,7 +51,9 @@ static void report(struct watch *watch, const char *reason)
     params_int(&params, watch->id);
     params_text(&params, watch->info.json == NULL ? NULL : watch->info.compacted ? "t" : "f");
     params_text(&params, *text != '\0' ? text : NULL);
-    link_call(watch->publisher->link, "SELECT outbox.relay_report($1, $2, $3)", &params, on_reported, watch);
+    params_text(&params, watch->publisher->lease.id);
+    link_call(watch->publisher->link, "SELECT outbox.relay_report($1, $2, $3, $4)", &params, on_reported,
+              watch);
 }
 
 void watch_report_all(struct publisher *publisher, const char *reason)
@@ -67,8 +74,10 @@ static void pass(struct watch *watch, struct inspection *inspection, int64_t now
     if (inspection->weaker[0] != '\0' && !watch->warned_weaker)
         log_warn("%s", inspection->weaker);
     watch->warned_weaker = watch->warned_weaker || inspection->weaker[0] != '\0';
-    watch->failures = 0;
-    if (inspection->check.kind != CHECK_ROUTINE)
+    watch->failures = watch->deferrals = 0;
+    watch->recognised = true;
+    inquiry_close(&watch->inquiry);
+    if (inspection->check.kind != CHECK_ROUTINE && inspection->serving)
         watch->read_back =
             inspection->read_to_end && (watch->read_back || inspection->check.kind == CHECK_FULL);
     if (watch->witness.stream_seq == 0)
@@ -82,8 +91,12 @@ static void pass(struct watch *watch, struct inspection *inspection, int64_t now
                                                            : ROUTINE_IDLE_MS);
     watch->check_after_ms = inspection->check.kind == CHECK_DOUBT ? now_ms + DOUBT_PAUSE_MS : 0;
     sender_prove(publisher->connection->sender, watch->proof_mark);
-    relay_check_passed(publisher->relay, &inspection->check, watch->info.last_seq);
-    report(watch, "");
+    if (inspection->serving) {
+        relay_check_passed(publisher->relay, &inspection->check, watch->info.last_seq);
+        report(watch, "");
+    }
+    standing_take(publisher, watch->id, inspection->blind ? OUTCOME_EXCUSED : OUTCOME_PASSED,
+                  inspection->began_ms);
 }
 
 static void fail(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
@@ -98,9 +111,75 @@ static void fail(struct watch *watch, const struct inspection *inspection, int64
         return;
     }
     watch->failures = MIN_OF(watch->failures + 1, 20);
-    log_warn("not sending to stream %s for now: %s", watch->name, inspection->error.text);
+    watch->recognised = false;
+    inquiry_close(&watch->inquiry);
+    bool stray = inspection->verdict == VERDICT_STRAY;
+    log_write(stray ? LOG_ERROR : LOG_WARN, "not sending to stream %s for now: %s", watch->name,
+              inspection->error.text);
     relay_close_stream(publisher->relay, watch->id, true, now_ms * 1000);
-    report(watch, inspection->error.text);
+    /* A stray's reason counts once the other publishers have gone, so it gives it again and again. */
+    watch->reported = watch->reported && inspection->serving;
+    if (inspection->serving || stray)
+        report(watch, inspection->error.text);
+    /* A failed statement says nothing of NATS. */
+    bool unreachable =
+        inspection->error.kind == ERROR_UNAVAILABLE || inspection->error.api_code == API_NO_LEADER;
+    if (inspection->error.sqlstate[0] == '\0')
+        standing_take(publisher, watch->id,
+                      stray         ? OUTCOME_STRAY
+                      : unreachable ? OUTCOME_UNREACHABLE
+                                    : OUTCOME_FAILED,
+                      inspection->began_ms);
+}
+
+static void open_inquiry(struct watch *watch, const struct inspection *inspection)
+{
+    uint32_t chance;
+    text_random(&chance, sizeof chance);
+    /* The lowest number is answered first, and only a publisher with lanes can mend a loss. */
+    struct claim claim = {.number = 1 + chance / 2 + (inspection->serving ? 0 : INT32_MAX + 1LL),
+                          .stream_seq = inspection->missing.stream_seq};
+    memcpy(claim.event_id, inspection->missing.identity.event_id, UUID_BYTES);
+    inquiry_open(&watch->inquiry, &claim);
+}
+
+/* The stream stays closed until another check, which is a full one, has passed. */
+static void put_off(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
+{
+    struct publisher *publisher = watch->publisher;
+    watch->recognised = false;
+    relay_close_stream(publisher->relay, watch->id, false, now_ms * 1000);
+    if (inspection->verdict == VERDICT_REVISED) {
+        session_load_topology(publisher);
+    } else if (inspection->verdict == VERDICT_CLAIMED) {
+        open_inquiry(watch, inspection);
+        /* The decision calls for the next check, unless it has come during this one. */
+        watch->check_after_ms = watch->inquiry.state == INQUIRY_OPEN ? now_ms + RETRY_MOST_MS : 0;
+    } else if (inspection->verdict == VERDICT_DEFERRED) {
+        watch->check_after_ms = now_ms + clock_backoff_ms(watch->deferrals, RETRY_FIRST_MS, RETRY_MOST_MS);
+        watch->deferrals = MIN_OF(watch->deferrals + 1, 20);
+        standing_take(publisher, watch->id, OUTCOME_DEFERRED, inspection->began_ms);
+    }
+}
+
+static void take_verdict(struct watch *watch, struct inspection *inspection, int64_t now_ms)
+{
+    enum verdict verdict = inspection->verdict;
+    bool testifies =
+        inspection->claim.number != 0 && verdict != VERDICT_SUSPECT && verdict != VERDICT_REVISED;
+    watch->judged = watch->judged || (verdict != VERDICT_CLAIMED && verdict != VERDICT_REVISED);
+    if (testifies)
+        inquiry_testify(&watch->inquiry, inspection->claim.number, inspection->opposes);
+    if (verdict == VERDICT_PASSED)
+        pass(watch, inspection, now_ms);
+    else if (verdict == VERDICT_FAILED || verdict == VERDICT_STRAY)
+        fail(watch, inspection, now_ms);
+    else
+        put_off(watch, inspection, now_ms);
+    if (testifies || verdict == VERDICT_CLAIMED)
+        lease_beat(watch->publisher);
+    if (watch->inquiry.asked.number != 0 || (!inspection->serving && watch->publisher->stats.lanes_held > 0))
+        watch->check_after_ms = watch->routine_ms = 0;
 }
 
 static void inspect(void *argument)
@@ -128,17 +207,9 @@ static void conclude(void *argument)
     if (inspection->era == watch->era && !inspection->disowned)
         buffer_add(&watch->unrecorded, inspection->unrecorded.data, inspection->unrecorded.length);
 
-    if (inspection->cancelled) {
-        /* Whatever called it off has closed the stream too. */
-    } else if (inspection->verdict == VERDICT_PASSED) {
-        pass(watch, inspection, now_ms);
-    } else if (inspection->verdict == VERDICT_FAILED) {
-        fail(watch, inspection, now_ms);
-    } else {
-        relay_close_stream(publisher->relay, watch->id, false, now_ms * 1000);
-        if (inspection->verdict == VERDICT_REVISED)
-            session_load_topology(publisher);
-    }
+    /* Whatever calls a check off closes the stream too. */
+    if (!inspection->cancelled)
+        take_verdict(watch, inspection, now_ms);
     connection_put(errand->connection);
     inspection_free(inspection);
     free(errand);
@@ -156,6 +227,14 @@ static void start(struct watch *watch, const struct relay_check *check)
     inspection->broker = sender_broker(errand->connection->sender);
     inspection->check = *check;
     inspection->era = watch->era;
+    inspection->began_ms = clock_now_ms();
+    inspection->serving = publisher->stats.lanes_held > 0;
+    inspection->site = errand->connection->site;
+    memcpy(inspection->publisher_id, publisher->lease.id, sizeof inspection->publisher_id);
+    inspection->record.seen_us = PROOF_NEVER;
+    site_read_creation(&watch->info, inspection->record.created);
+    inspection->decision = inquiry_take_decision(&watch->inquiry, inspection->began_ms);
+    inspection->claim = watch->inquiry.asked;
     inspection->mending = watch->state == STREAM_MENDING;
     inspection->may_create = topology->create_stream && topology->fallback.stream->id == watch->id;
     stream_default_spec(topology, &inspection->spec);
@@ -168,10 +247,15 @@ static void start(struct watch *watch, const struct relay_check *check)
     if (check->kind == CHECK_FULL) {
         inspection->unrecorded = watch->unrecorded;
         watch->unrecorded = (struct buffer){0};
+    }
+    bool busy = watch->anchor.stream_seq != watch->witness.stream_seq;
+    if (check->kind == CHECK_FULL || check->kind == CHECK_LANES ||
+        (check->kind == CHECK_ROUTINE && busy && inspection->began_ms >= watch->top_after_ms)) {
+        watch->top_after_ms = inspection->began_ms + TOP_PAUSE_MS;
         params_int(&inspection->position, watch->id);
         struct param *lanes = params_array(&inspection->position, ARRAY_INT2);
         for (int lane = 0; lane < topology->lanes; lane++) {
-            if (publisher->lease.holds[lane] != HOLD_NONE)
+            if (publisher->lease.tenure.holds[lane] != HOLD_NONE && relay_check_covers(check, lane))
                 array_add_int(lanes, lane);
         }
     }
@@ -193,12 +277,22 @@ static void remind_of_halt(struct watch *watch, int64_t now_ms)
     watch->check_after_ms = now_ms + ROUTINE_DENIED_MS;
 }
 
+/* A publisher without lanes keeps looking too, so that it knows whether to ask for some. */
+static struct relay_check plan(const struct watch *watch)
+{
+    struct relay_check check = relay_plan_check(watch->publisher->relay, watch->id);
+    if (watch->publisher->stats.lanes_held == 0)
+        check.kind = watch->recognised ? CHECK_ROUTINE : CHECK_FULL;
+    return check;
+}
+
 /* Heartbeats call for a step often enough, so checks need no timer but while a stream is closed. */
 int64_t watch_step(struct publisher *publisher, int64_t now_ms)
 {
     struct stats *stats = &publisher->stats;
-    bool active = stats->lanes_held > 0 && stats->database_up && !publisher->loading &&
+    bool active = publisher->lease.boot != 0 && stats->database_up && !publisher->loading &&
                   publisher->ending.phase <= PHASE_DRAINING;
+    bool serving = stats->lanes_held > 0;
     int64_t due_ms = RELAY_NEVER;
     stats->streams_down = stats->streams_halted = 0;
     for (int id = 1; id < publisher->watch_top; id++) {
@@ -206,20 +300,35 @@ int64_t watch_step(struct publisher *publisher, int64_t now_ms)
         if (watch == NULL || (!watch->in_use && watch->state != STREAM_MENDING))
             continue;
         stats->streams_halted += watch->state == STREAM_HALTED;
-        stats->streams_down +=
-            watch->state == STREAM_HALTED || (active && (watch->failures > 0 || !stats->nats_up));
-        if (!active || watch->running != NULL)
+        stats->streams_down += watch->state == STREAM_HALTED ||
+                               (active && (watch->failures > 0 || (serving && !stats->nats_up)));
+        int64_t reading_ms = watch->running != NULL ? watch->running->reading_since_ms : 0;
+        if (reading_ms != 0 && now_ms - reading_ms > STALL_MS && !watch->running->cancelled)
+            standing_take(publisher, id, OUTCOME_STALLED, now_ms);
+        if (!active || watch->running != NULL || (!serving && watch->state != STREAM_OK))
             continue;
-        struct relay_check check = relay_plan_check(publisher->relay, id);
+        struct relay_check check = plan(watch);
         if (now_ms < watch->check_after_ms)
             due_ms = MIN_OF(due_ms, watch->check_after_ms);
         else if (watch->state == STREAM_HALTED)
             remind_of_halt(watch, now_ms);
-        else if (publisher->connection != NULL &&
+        else if (publisher->connection != NULL && check.kind != CHECK_LATER &&
                  (check.kind != CHECK_ROUTINE || now_ms >= watch->routine_ms))
             start(watch, &check);
     }
-    return due_ms;
+    return publisher->must_move ? now_ms : due_ms;
+}
+
+void watch_hurry(struct publisher *publisher)
+{
+    for (int id = 1; id < publisher->watch_top; id++) {
+        struct watch *watch = publisher->watches[id];
+        if (watch == NULL)
+            continue;
+        watch->check_after_ms = 0;
+        /* The lanes' last holder may have stored its own reason. */
+        watch->reported = false;
+    }
 }
 
 bool watch_is_checking(const struct publisher *publisher)
@@ -227,10 +336,21 @@ bool watch_is_checking(const struct publisher *publisher)
     for (int id = 1; id < publisher->watch_top; id++) {
         const struct watch *watch = publisher->watches[id];
         if (watch != NULL && watch->in_use && watch->state != STREAM_HALTED && watch->failures == 0 &&
-            !relay_stream_is_open(publisher->relay, id))
+            (!relay_stream_is_open(publisher->relay, id) ||
+             relay_plan_check(publisher->relay, id).kind == CHECK_LANES))
             return true;
     }
     return false;
+}
+
+bool watch_may_be_stray(const struct publisher *publisher)
+{
+    for (int id = 1; id < publisher->watch_top && publisher->connection != NULL; id++) {
+        const struct watch *watch = publisher->watches[id];
+        if (watch != NULL && watch->in_use && watch->state == STREAM_OK && !watch->judged)
+            return true;
+    }
+    return publisher->readiness.state == READINESS_STRAY;
 }
 
 void watch_cancel(struct publisher *publisher)
@@ -239,8 +359,9 @@ void watch_cancel(struct publisher *publisher)
         struct watch *watch = publisher->watches[id];
         if (watch == NULL)
             continue;
-        watch->check_after_ms = 0;
-        watch->reported = false;
+        watch->check_after_ms = watch->unanswered_since_us = 0;
+        watch->reported = watch->judged = watch->recognised = false;
+        inquiry_close(&watch->inquiry);
         if (watch->running != NULL)
             watch->running->cancelled = true;
     }
@@ -285,6 +406,7 @@ void watch_apply(struct publisher *publisher, const struct topology *topology, b
         struct watch *watch = *slot;
         if (!same_outbox || !is_same(watch, stream)) {
             watch->witness = watch->anchor = (struct sighting){0};
+            watch->inquiry = (struct inquiry){0};
             buffer_free(&watch->unrecorded);
             if (watch->running != NULL)
                 watch->running->disowned = true;
@@ -303,6 +425,8 @@ void watch_apply(struct publisher *publisher, const struct topology *topology, b
         if (publisher->watches[id] != NULL)
             publisher->watches[id]->in_use = listed[id];
         relay_use_stream(publisher->relay, id, listed[id]);
+        readiness_use_stream(&publisher->readiness, id,
+                             listed[id] && publisher->watches[id]->state != STREAM_HALTED);
     }
 }
 

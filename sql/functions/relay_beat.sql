@@ -1,12 +1,12 @@
 -- A publisher's heartbeat: renews its lease, saves its checkpoints, hands back the lanes in
 -- `releases`, ends leases that have run out, and claims free lanes up to an even share.
--- One that is not `ready`, having no broker, gets no share while another is.
+-- One that is not `ready` gets no share while another is, and one whose `notes` call it a stray gets none.
 -- With lease_ms = 0 it leaves instead. Returns what it holds now.
 -- Access: publisher
 CREATE OR REPLACE FUNCTION outbox.relay_beat(publisher uuid, name text, version text, ready boolean,
                                              lease_ms integer, boot bigint, revision bigint, lanes smallint[],
                                              tokens bigint[], streams smallint[], stream_seqs bigint[],
-                                             releases smallint[])
+                                             releases smallint[], notes jsonb)
 RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -22,13 +22,15 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         RAISE EXCEPTION 'outbox: a publisher needs READ COMMITTED' USING ERRCODE = 'invalid_transaction_state';
     END IF;
+    PERFORM outbox.follow_clock();
     this_boot := outbox.current_boot();
     home := outbox.home_beat();
 
     -- Waits for whoever is ending this lease, and then finds its lanes gone.
-    INSERT INTO outbox.publisher AS p
-    VALUES (publisher, clock_timestamp(), expires, ready, left(name, 255), left(version, 64))
-    ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at, ready = excluded.ready;
+    INSERT INTO outbox.publisher AS p (id, joined_at, expires_at, ready, name, version, notes)
+    VALUES (publisher, clock_timestamp(), expires, ready, left(name, 255), left(version, 64), notes)
+    ON CONFLICT (id) DO UPDATE
+    SET expires_at = excluded.expires_at, ready = excluded.ready, notes = excluded.notes, noted_at = now();
 
     LOCK TABLE outbox.stream IN ROW SHARE MODE;
     this_revision := (SELECT i.revision FROM outbox.instance i);
@@ -54,7 +56,9 @@ BEGIN
     -- The remainder goes to the longest-serving, so that a newcomer moves as few lanes as it can.
     SELECT (outbox.lane_count() + live.total - live.rank) / live.total INTO share
     FROM (SELECT p.id, row_number() OVER (ORDER BY p.joined_at, p.id) AS rank, count(*) OVER () AS total
-          FROM outbox.publisher p WHERE p.ready OR NOT EXISTS (SELECT FROM outbox.publisher r WHERE r.ready)) live
+          FROM outbox.publisher p
+          WHERE p.ready
+             OR (p.notes->'stray' = 'false' AND NOT EXISTS (SELECT FROM outbox.publisher r WHERE r.ready))) live
     WHERE live.id = publisher AND home ->> 'state' = 'home';
     IF share > 0 THEN
         UPDATE outbox.lane SET holder = publisher, token = token + 1 WHERE lane = ANY (ARRAY(
@@ -67,6 +71,7 @@ BEGIN
         'home', home, 'boot', this_boot, 'revision', this_revision, 'share', coalesce(share, 0),
         'oldest_binary', (outbox.installed()).oldest_binary,
         'lanes', coalesce(array_agg(l.lane), '{}'), 'tokens', coalesce(array_agg(l.token), '{}'),
+        'peers', outbox.peer_notes(publisher, notes->'asks' = 'true'),
         'due', EXISTS (
             SELECT FROM (SELECT 0::smallint UNION ALL SELECT s.id FROM outbox.stream s) s (id), outbox.lane h,
             LATERAL (SELECT FROM outbox.aside a WHERE a.stream = s.id AND a.lane = h.lane AND a.retry_at <= now()

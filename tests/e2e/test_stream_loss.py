@@ -77,14 +77,73 @@ def test_deleted_stream_is_noticed_by_an_idle_publisher(env):
     env.assert_delivered()
 
 
-def test_memory_stream_is_filled_again_after_a_restart(env):
+def test_lost_store_is_filled_again_by_a_later_publisher(env):
+    empty = env.nats.copy_store()
+    env.emit_many(50, aggregates=5)
+    env.drain()
+    env.nats.put_back(empty)
+    env.drain()
+    env.assert_delivered()
+    assert [loss["lost_from"] for loss in journal(env, "loss")] == [1]
+
+
+def test_stream_of_another_owner_is_filled_again_but_not_created(env):
     env.js.create_stream(storage="memory")
-    env.start()
+    publisher = env.start(listen=True)
     env.emit_many(50, aggregates=5)
     env.wait_sent()
     env.nats.restart()
+    publisher.wait_log("OUTBOX does not exist.*leaves that to its owner")
+    assert publisher.stop() == 0
+    env.start().wait_log("leaves that to its owner")
+    assert env.js.stream_names() == []
+
+    env.js.create_stream(storage="memory")
     wait_mended(env)
     env.assert_delivered()
+
+
+def test_stream_that_the_first_release_created_is_known_by_its_description(env):
+    env.js.create_stream(description="Events published by outboxd")
+    env.emit_many(5)
+    env.drain()
+    env.sql("SELECT outbox.forget_nats()")
+    env.drain()
+    env.js.delete_stream()
+    env.drain()
+    env.assert_delivered()
+
+
+@pytest.mark.parametrize("keep", [0, 10])
+@pytest.mark.parametrize("publisher", ["stopped", "frozen"])
+def test_loss_is_noticed_after_others_have_refilled_and_purged_the_stream(env, publisher, keep):
+    running = env.start()
+    env.emit_many(100, aggregates=5)
+    env.wait_sent()
+    running.stop() if publisher == "stopped" else running.freeze()
+    env.js.delete_stream()
+    env.js.create_stream()
+    for _ in range(150):
+        env.js.js_publish("outbox.stranger", b"x")
+    env.js.purge_stream(**{"keep": keep} if keep else {})
+    env.start() if publisher == "stopped" else running.thaw()
+    wait_mended(env)
+    check_stream([message for message in env.messages() if message.subject != "outbox.stranger"], env.expected())
+
+
+def test_time_of_creation_that_a_restart_has_moved_is_not_loss(env):
+    """nats-server 2.9 and 2.10 store the time of the last restart when a stream is updated."""
+    env.emit_many(5)
+    env.drain()
+    env.nats.restart()
+    env.drain()
+    env.js.update_stream(max_msgs=1000)
+    env.nats.restart()
+    env.js.js_publish("outbox.stranger", b"x")
+    env.js.purge_stream()
+    env.emit()
+    env.drain()
+    assert numbers(env.messages()) == [6] and not journal(env, "loss")
 
 
 def assert_ends_right(env):

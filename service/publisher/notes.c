@@ -1,0 +1,131 @@
+/* What publishers tell each other in their heartbeats: how each stream stands for them, their claims of
+ * a loss, and their testimony. Times travel as ages, since no two clocks agree. */
+#include "state.h"
+
+#include "outboxd/json.h"
+
+#include <stdlib.h>
+
+static void add_age(cJSON *object, const char *name, int64_t at_ms, int64_t now_ms)
+{
+    if (at_ms != 0)
+        json_add_int(object, name, now_ms - at_ms);
+}
+
+static cJSON *write_stream(const struct watch *watch, int64_t now_ms)
+{
+    const struct stream_note *note = &watch->publisher->readiness.streams[watch->id].note;
+    const struct testimony *own = &watch->inquiry.own;
+    cJSON *item = cJSON_CreateObject();
+    json_add_int(item, "id", watch->id);
+    json_add_int(item, "era", watch->era);
+    cJSON_AddBoolToObject(item, "failing", note->failing);
+    add_age(item, "checked_ms", note->checked_ms, now_ms);
+    add_age(item, "stored_ms", note->stored_ms, now_ms);
+    if (own->answered != 0) {
+        json_add_int(item, "answered", own->answered);
+        cJSON_AddBoolToObject(item, "opposes", own->opposes);
+    }
+    if (own->claim.number != 0) {
+        char id[UUID_TEXT_SIZE];
+        text_format_uuid(own->claim.event_id, id);
+        json_add_int(item, "claim", own->claim.number);
+        json_add_int(item, "stream_seq", own->claim.stream_seq);
+        json_add_text(item, "event_id", id);
+    }
+    return item;
+}
+
+void notes_add(const struct publisher *publisher, struct params *params)
+{
+    const struct connection *connection = publisher->connection;
+    cJSON *notes = cJSON_CreateObject();
+    cJSON *streams = connection != NULL ? cJSON_AddArrayToObject(notes, "streams") : NULL;
+    int64_t now_ms = clock_now_ms();
+    bool claims = false;
+    for (int id = 1; id < publisher->watch_top && streams != NULL; id++) {
+        const struct watch *watch = publisher->watches[id];
+        if (watch != NULL && watch->in_use && watch->state == STREAM_OK) {
+            cJSON_AddItemToArray(streams, write_stream(watch, now_ms));
+            claims = claims || watch->inquiry.state == INQUIRY_OPEN;
+        }
+    }
+    if (connection != NULL) {
+        json_add_text(notes, "login", connection->site.login);
+        json_add_text(notes, "address", connection->site.address);
+        json_add_text(notes, "server", connection->site.server);
+    }
+    json_add_text(notes, "problem", publisher->stats.unready);
+    cJSON_AddBoolToObject(notes, "stray", publisher->readiness.state == READINESS_STRAY);
+    cJSON_AddBoolToObject(notes, "claims", claims);
+    cJSON_AddBoolToObject(notes, "asks", readiness_wants_notes(&publisher->readiness));
+    char *text = cJSON_PrintUnformatted(notes);
+    params_text(params, text);
+    cJSON_free(text);
+    cJSON_Delete(notes);
+}
+
+static int64_t read_age(const cJSON *object, const char *name, int64_t noted_ms)
+{
+    return cJSON_IsNumber(json_member(object, name)) ? MAX_OF(1, noted_ms - json_int(object, name)) : 0;
+}
+
+/* One that has not yet loaded this era has no claim, and has answered none. */
+static struct testimony read_testimony(const cJSON *item, int era)
+{
+    struct testimony testimony = {0};
+    const char *id = json_text(item, "event_id");
+    if (json_int(item, "era") != era)
+        return testimony;
+    testimony.answered = json_int(item, "answered");
+    testimony.opposes = json_bool(item, "opposes");
+    if (id != NULL && text_parse_uuid(id, strlen(id), testimony.claim.event_id)) {
+        testimony.claim.number = json_int(item, "claim");
+        testimony.claim.stream_seq = json_int(item, "stream_seq");
+    }
+    return testimony;
+}
+
+static const cJSON *find_stream(const cJSON *peer, int id)
+{
+    const cJSON *item;
+    cJSON_ArrayForEach (item, json_member(peer, "streams")) {
+        if (json_int(item, "id") == id)
+            return item;
+    }
+    return NULL;
+}
+
+void notes_hear(struct publisher *publisher, const cJSON *peers)
+{
+    size_t count = (size_t)cJSON_GetArraySize(peers);
+    struct peer_notes *notes = memory_zeroed(count, sizeof *notes);
+    struct testimony *testimonies = memory_zeroed(count, sizeof *testimonies);
+    int64_t now_ms = clock_now_ms();
+    /* The earliest moment at which the database can have taken the ages. */
+    int64_t sent_ms = publisher->lease.tenure.sent_us / 1000;
+    for (int id = 1; id < publisher->watch_top && cJSON_IsArray(peers); id++) {
+        struct watch *watch = publisher->watches[id];
+        if (watch == NULL || !watch->in_use)
+            continue;
+        size_t witnesses = 0;
+        struct peer_notes *note = notes;
+        for (const cJSON *peer = peers->child; peer != NULL; peer = peer->next, note++) {
+            const cJSON *item = find_stream(peer, id);
+            int64_t noted_ms = sent_ms - json_int(peer, "age_ms");
+            note->streams[id] =
+                (struct stream_note){json_bool(item, "failing"), read_age(item, "checked_ms", noted_ms),
+                                     read_age(item, "stored_ms", noted_ms)};
+            if (item != NULL)
+                testimonies[witnesses++] = read_testimony(item, watch->era);
+        }
+        if (inquiry_hear(&watch->inquiry, testimonies, witnesses, now_ms))
+            watch->check_after_ms = watch->routine_ms = 0;
+    }
+    /* A heartbeat that left before the trouble began has not asked for notes. */
+    if (cJSON_IsArray(peers) || !readiness_wants_notes(&publisher->readiness))
+        readiness_hear(&publisher->readiness, notes, count, now_ms);
+    free(notes);
+    free(testimonies);
+    standing_review(publisher);
+}
