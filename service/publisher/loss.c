@@ -32,10 +32,12 @@ static bool examine(struct inspection *inspection, const struct sighting *sighti
     if (*finding == FOUND_LOSS || sighting->stream_seq == 0)
         return true;
     struct buffer text = {0};
+    char expected[UUID_TEXT_SIZE];
+    text_format_uuid(sighting->identity.event_id, expected);
     bool present = false;
     bool asked = sighting->stream_seq < inspection->info.first_seq ||
-                 stream_get_id(inspection->broker, inspection->spec.name, sighting->stream_seq, &present,
-                               &text, &inspection->error);
+                 stream_check_id(inspection->broker, inspection->spec.name, sighting->stream_seq, expected,
+                                 &present, &text, &inspection->error);
     uint8_t id[UUID_BYTES];
     int generation;
     if (!present)

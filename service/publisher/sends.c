@@ -155,6 +155,7 @@ static void on_replies(void *argument, const struct reply *replies, size_t count
             standing_take(publisher, watch->id,
                           watch->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_TURNED_AWAY, now_us / 1000);
         } else if (reply->stream_hash != watch->name_hash) {
+            sender_forget_mappings(publisher->connection->sender);
             turn_away(publisher, item, "another stream takes its subject", now_us);
         } else {
             take_stored(publisher, item, reply, now_us, wall_us);
@@ -205,13 +206,19 @@ static void send_item(struct publisher *publisher, const struct relay_item *item
     struct watch *watch = publisher->watches[item->stream];
     size_t size = delivery->outgoing->wire_size + delivery->unfetched;
     int64_t max_payload = broker_facts(sender_broker(sender))->max_payload;
+    bool covered = watch->info.json == NULL || stream_covers(&watch->info, delivery->outgoing->subject);
+    enum mapping mapping =
+        covered ? MAPPING_FOUND : sender_find_mapping(sender, delivery->outgoing, watch->name_hash);
     struct error why;
     if ((int64_t)size > max_payload || delivery->unfetched > 0) {
         error_set(&why, ERROR_FAILED,
                   "the message is %zu bytes with its headers, and the server's max_payload is %lld", size,
                   (long long)max_payload);
         park(publisher, item, why.text, now_us);
-    } else if (watch->info.json != NULL && !stream_covers(&watch->info, delivery->outgoing->subject)) {
+    } else if (mapping == MAPPING_ASKED) {
+        relay_turned_away(publisher->relay, item->ticket, "asking whether the server maps its subject",
+                          now_us);
+    } else if (mapping == MAPPING_NONE) {
         error_set(&why, ERROR_FAILED, "the subjects of stream %s do not cover %.300s", watch->name,
                   delivery->outgoing->subject);
         turn_away(publisher, item, why.text, now_us);

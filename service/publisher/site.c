@@ -6,8 +6,6 @@
 
 #include <stdio.h>
 
-static const char own_description[] = "Events published by outboxd";
-
 static struct params site_params(const struct inspection *inspection)
 {
     struct params params = {0};
@@ -83,7 +81,7 @@ bool site_vouch(struct inspection *inspection, bool recognised)
     params_int(&params, inspection->check.stream);
     params_bool(&params, recognised);
     params_text(&params, inspection->info.json != NULL ? created : NULL);
-    params_bool(&params, strcmp(description, own_description) == 0);
+    params_bool(&params, strcmp(description, STREAM_DESCRIPTION) == 0);
     struct rows *rows =
         link_ask(inspection->link, "SELECT outbox.relay_vouch($1, $2, $3, $4, $5, $6, $7, $8)", &params,
                  &inspection->error);
