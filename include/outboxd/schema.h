@@ -21,6 +21,8 @@ struct schema_plan {
     size_t setting_count;
     const struct schema_pair *grants; /* role and level */
     size_t grant_count;
+    const struct schema_pair *revocations; /* likewise; applied after the grants */
+    size_t revocation_count;
 };
 
 /* Writes the SQL that takes a database from one version (0 for none) to ours, as one transaction. */

@@ -89,13 +89,17 @@ static void check_grants(struct checkup *checkup, struct db *db)
     cJSON_ArrayForEach (each, problems) {
         if (json_text(each, "level") != NULL)
             checkup_fail(checkup, CHECK_GRANTS,
-                         "As the outbox's owner, run `outboxd migrate --grant ROLE=LEVEL` again.",
+                         "As the outbox's owner, run `outboxd migrate`, with --revoke ROLE=LEVEL if the role "
+                         "is to lose the level.",
                          "role %s is a %s, but may not use %s", status_text(each, "role"),
                          status_text(each, "level"), status_text(each, "object"));
         else
-            checkup_warn(
-                checkup, CHECK_GRANTS, "As the outbox's owner, run `SELECT outbox.restore_access()`.",
-                "every role (PUBLIC) has rights in the outbox, such as on %s", status_text(each, "object"));
+            checkup_warn(checkup, CHECK_GRANTS,
+                         "As the outbox's owner, run `outboxd migrate` or `SELECT outbox.restore_access()`, "
+                         "which revoke them.",
+                         "role %s has privileges that no level of its gives: %" PRId64 ", such as on %s",
+                         status_text(each, "role"), json_int(each, "privileges"),
+                         status_text(each, "object"));
     }
     cJSON_Delete(problems);
 }

@@ -101,6 +101,19 @@ static void add_calls(struct buffer *sql, const char *function, const struct sch
     }
 }
 
+/* Lists the tables and sequences that a migration creates, with no level. */
+static void add_created_relations(struct buffer *sql, const char *migration)
+{
+    static const char *const labels[] = {"\nCREATE TABLE outbox.", "\nCREATE UNLOGGED TABLE outbox.",
+                                         "\nCREATE SEQUENCE outbox."};
+    for (size_t i = 0; i < COUNT_OF(labels); i++) {
+        for (const char *name = migration; (name = strstr(name, labels[i])) != NULL;) {
+            name += strlen(labels[i]);
+            buffer_printf(sql, ",\n    ('%.*s', NULL)", (int)strcspn(name, " (;\n"), name);
+        }
+    }
+}
+
 /* Gathers the "-- Access: levels" line of each function and view, which is named after its file. */
 static void add_access_list(struct buffer *sql)
 {
@@ -110,6 +123,8 @@ static void add_access_list(struct buffer *sql)
              "LANGUAGE sql IMMUTABLE AS $$ VALUES\n"
              "    ('installed', string_to_array('writer publisher operator consumer', ' '))");
     for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
+        if (version_of(asset) > 0)
+            add_created_relations(sql, asset->text);
         const char *line = is_definition(asset) ? strstr(asset->text, label) : NULL;
         if (line == NULL)
             continue;
@@ -162,7 +177,6 @@ static void add_definitions(struct buffer *sql, bool whole)
     add_ledger(sql);
     add_survey(sql, "after");
     buffer_add_text(sql, asset_text("sql/migrate/after_definitions.sql"));
-    buffer_add_text(sql, "DO $$ BEGIN PERFORM outbox.restore_access(); END $$;\n");
 }
 
 void script_add_functions(struct buffer *sql)
@@ -190,9 +204,11 @@ void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int 
 
 void script_add_closing(struct buffer *sql, const struct schema_plan *plan)
 {
-    buffer_add_text(sql, "DO $$ BEGIN PERFORM outbox.seed(); END $$;\n");
+    buffer_add_text(sql, "DO $$ BEGIN PERFORM outbox.seed(); PERFORM outbox.restore_access(); END $$;\n");
     add_calls(sql, "configure", plan->settings, plan->setting_count);
     add_calls(sql, "grant_access", plan->grants, plan->grant_count);
+    add_calls(sql, "revoke_access", plan->revocations, plan->revocation_count);
+    buffer_add_text(sql, asset_text("sql/migrate/undecided_roles.sql"));
     buffer_add_text(sql, "COMMIT;\n");
 }
 

@@ -9,7 +9,7 @@ void script_add_opening(struct buffer *sql);
 void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int from);
 /* Only the functions, which takes no lock that an application could wait for. */
 void script_add_functions(struct buffer *sql);
-/* Seed rows, settings, grants and COMMIT. */
+/* Seed rows, privileges, settings, grants and COMMIT. */
 void script_add_closing(struct buffer *sql, const struct schema_plan *plan);
 
 /* The SHA-256 of each of the first `count` migrations, with commas between them. */

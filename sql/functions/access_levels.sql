@@ -1,4 +1,5 @@
--- One empty function per access level. A role has the level if it may execute the function.
+-- One empty function per access level, which that level may execute. So has_function_privilege tells whether
+-- a role has a level, itself or through a group.
 CREATE OR REPLACE FUNCTION outbox.is_writer() RETURNS void LANGUAGE sql AS '';
 CREATE OR REPLACE FUNCTION outbox.is_publisher() RETURNS void LANGUAGE sql AS '';
 CREATE OR REPLACE FUNCTION outbox.is_operator() RETURNS void LANGUAGE sql AS '';

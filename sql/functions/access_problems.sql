@@ -1,32 +1,17 @@
--- Grants that differ from what grant_access gives, as at most 20 of [{"role", "level", "object"}]:
--- a function that a role lacks for its level, or (with no level) something that PUBLIC was given.
+-- Privileges that differ from what grant_access gave, as at most 20 of [{"role", "level", "object", "privileges"}]:
+-- how many a role lacks for a level, or (with no level) has beyond its levels, and on which object for one.
 -- Access: operator publisher
 CREATE OR REPLACE FUNCTION outbox.access_problems() RETURNS jsonb
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-    RETURN (
-        WITH member AS (
-            SELECT r.oid, r.rolname::text AS role, substr(p.proname, 4) AS level
-            FROM pg_proc p, aclexplode(p.proacl) acl, pg_roles r
-            WHERE p.pronamespace = 'outbox'::regnamespace AND r.oid = acl.grantee AND r.oid <> p.proowner
-              AND p.proname IN ('is_writer', 'is_publisher', 'is_operator', 'is_consumer')
-        )
-        SELECT coalesce(jsonb_agg(problem), '[]') FROM (
-            SELECT m.role, m.level, 'schema outbox' AS object FROM member m
-            WHERE NOT has_schema_privilege(m.oid, 'outbox', 'USAGE')
-            UNION ALL
-            SELECT m.role, m.level, min('outbox.' || p.proname) FROM member m
-            JOIN outbox.access_list() a ON m.level = ANY (a.levels)
-            JOIN pg_proc p ON p.pronamespace = 'outbox'::regnamespace AND p.proname = a.name
-            WHERE NOT has_function_privilege(m.oid, p.oid, 'EXECUTE') GROUP BY m.role, m.level
-            UNION ALL
-            SELECT 'PUBLIC', NULL, min(granted.name) FROM (
-                SELECT 'outbox.' || p.proname FROM pg_proc p
-                WHERE p.pronamespace = 'outbox'::regnamespace AND has_function_privilege('public', p.oid, 'EXECUTE')
-                UNION ALL
-                SELECT 'outbox.' || c.relname FROM pg_class c, aclexplode(c.relacl) acl
-                WHERE c.relnamespace = 'outbox'::regnamespace AND acl.grantee = 0) granted (name)
-            HAVING count(*) > 0
-            LIMIT 20) problem);
-END
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH difference AS (
+        SELECT * FROM outbox.access_differences((SELECT coalesce(jsonb_agg(r), '[]') FROM outbox.access_record() r)))
+    SELECT coalesce(jsonb_agg(problem), '[]') FROM (
+        SELECT CASE d.role WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(d.role) END AS role, d.level,
+               min(CASE d.kind WHEN 'SCHEMA' THEN 'schema outbox' ELSE split_part(d.object, '(', 1) END) AS object,
+               count(*) AS privileges
+        FROM difference d
+        -- What is held in the wrong way is not lacking. tracking_problems names the owners that lack a function.
+        WHERE d.grantor IS NOT NULL OR d.level IS NOT NULL AND (d.role, d.privilege, d.object) NOT IN (
+            SELECT s.role, s.privilege, s.object FROM difference s WHERE s.grantor IS NOT NULL)
+        GROUP BY d.role, d.level ORDER BY d.level, 1 LIMIT 20) problem
 $$;

@@ -5,6 +5,7 @@ CREATE OR REPLACE FUNCTION outbox.adopt("table" regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     problem text;
+    member regclass;
 BEGIN
     PERFORM outbox.enlist_locked("table", true, NULL, NULL);
     SELECT string_agg(CASE WHEN a.attname IS NULL THEN 'it has no column ' || wanted
@@ -20,5 +21,8 @@ BEGIN
     END IF;
     EXECUTE format('CREATE OR REPLACE TRIGGER outbox_adopt AFTER INSERT ON %s '
                    'FOR EACH ROW EXECUTE FUNCTION outbox.capture_adopted()', "table");
+    FOR member IN SELECT outbox.table_tree("table") LOOP
+        EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER outbox_adopt', member);
+    END LOOP;
 END
 $$;

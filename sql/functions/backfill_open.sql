@@ -5,7 +5,9 @@ CREATE OR REPLACE FUNCTION outbox.backfill_open(rel regclass, restart boolean, f
 RETURNS outbox.backfill LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own_type text := (outbox.tracked_table(rel, true)).aggregate_type;
+    allowed boolean;
 BEGIN
+    allowed := outbox.only_for('backfill_begin');
     -- A restart keeps the row, so that a backfill which waits for its lock goes on with the new start.
     INSERT INTO outbox.backfill (aggregate_type, started_at, next_key, last_key)
     VALUES (own_type, clock_timestamp(), first, last)

@@ -12,7 +12,7 @@ SET extra_float_digits = 1 SET bytea_output = 'hex' SET lc_monetary = 'C' SET ar
 SET quote_all_identifiers = off SET row_security = off SET lock_timeout = '100ms'
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
 DECLARE
-    part outbox.backfill_range := outbox.backfill_take(rel);
+    part outbox.backfill_range;
     sql record;
     within text;
     id text;
@@ -22,7 +22,10 @@ DECLARE
     payloads text[];
     present bigint;
     passed text[];
+    -- See only_for.
+    ignored text;
 BEGIN
+    part := outbox.backfill_take(rel);
     IF part.id IS NULL THEN
         RETURN -1;
     END IF;
@@ -50,7 +53,7 @@ BEGIN
         END IF;
         RETURN 0;
     END IF;
-    PERFORM outbox.store_rows(rel, false, ids, payloads);
+    ignored := outbox.store_rows(rel, false, ids, payloads);
     IF cardinality(ids) < present THEN
         FOR passed IN EXECUTE format('SELECT %s FROM %s r WHERE %s AND %s COLLATE "C" NOT IN (SELECT unnest($1))',
                                      sql.key_text, rel, within, sql.id) USING ids LOOP

@@ -1,5 +1,5 @@
 -- The row trigger of an adopted table. The application knows nothing of the input rules, so
--- whatever breaks them is made to fit. Values go through concat, for the reason given in cell.
+-- whatever breaks them is made to fit; only a forgery is refused. Values go through concat, for the reason given in cell.
 CREATE OR REPLACE FUNCTION outbox.capture_adopted() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp SET TimeZone = 'UTC' SET DateStyle = 'ISO, MDY' SET IntervalStyle = 'postgres'
@@ -17,6 +17,9 @@ DECLARE
     content_type text;
     same boolean;
 BEGIN
+    IF current_setting('session_replication_role') = 'replica' AND outbox.arrives_with_events() THEN
+        RETURN NULL;
+    END IF;
     -- Dynamic, since a session's cached plan would fail every insert after a column has changed its type.
     EXECUTE 'SELECT concat(($1).id), concat(($1).aggregatetype), concat(($1).aggregateid), concat(($1).type),
                     pg_typeof(coalesce(($1).payload, NULL)),
@@ -28,6 +31,7 @@ BEGIN
     own_id := outbox.fit_name(own_id);
     own_event := CASE WHEN strpos('.' || own_event || '.', '..') = 0 THEN outbox.fit_name(own_event)
                       ELSE 'sha256:' || encode(sha256(convert_to(own_event, 'UTF8')), 'hex') END;
+    PERFORM outbox.refuse_forgery(own_type, own_event);
     IF base = 'bytea'::regtype THEN
         content_type := 'application/octet-stream';
     ELSIF base <> ALL ('{json, jsonb}'::regtype[]) THEN
@@ -42,7 +46,7 @@ BEGIN
     -- An application that deletes its rows can insert an id again: a repeat, or a new event.
     SELECT (e.aggregate_type, e.aggregate_id, e.event_type, e.payload)
            IS NOT DISTINCT FROM (own_type, own_id, own_event, body)
-    INTO same FROM outbox.event e WHERE e.event_id = own_uuid;
+    INTO same FROM outbox.event_by_id(own_uuid) e WHERE e.id IS NOT NULL;
     IF same IS NOT TRUE THEN
         PERFORM outbox.store(own_type, own_id, own_event, body, content_type, NULL, NULL,
                              CASE WHEN same IS NULL THEN own_uuid END);

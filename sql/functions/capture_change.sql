@@ -25,8 +25,11 @@ DECLARE
     old_json json;
     new_json json;
 BEGIN
-    IF type <> TG_TABLE_SCHEMA || '.' || TG_TABLE_NAME THEN
-        root := outbox.tracked_root(TG_RELID, type);
+    IF current_setting('session_replication_role') = 'replica' AND outbox.arrives_with_events() THEN
+        RETURN NULL;
+    END IF;
+    IF NOT EXISTS (SELECT FROM outbox.tracked t WHERE t.rel = TG_RELID AND t.aggregate_type = type) THEN
+        SELECT * INTO root, type FROM outbox.tracked_root(TG_RELID, type);
     END IF;
 
     -- Most tables need no dynamic SQL. A catalog row with an xmax may be older than the table's shape.

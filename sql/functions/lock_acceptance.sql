@@ -5,6 +5,7 @@ LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 DECLARE
     locked outbox.acceptance;
 BEGIN
+    PERFORM outbox.claim_consumer(message.consumer);
     LOOP
         SELECT * INTO locked FROM outbox.acceptance a
         WHERE (a.consumer, a.source, a.aggregate_type, a.aggregate_id)

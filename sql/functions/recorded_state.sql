@@ -12,7 +12,9 @@ DECLARE
     pruned timestamptz := (SELECT p.through FROM outbox.pruned p);
     witness outbox.event;
     side text := 'after';
+    allowed boolean;
 BEGIN
+    allowed := outbox.only_for('state_at');
     IF at < entry.since THEN
         RAISE EXCEPTION 'outbox: % is before the tracking of % began, at %', at, rel, entry.since
             USING ERRCODE = 'no_data_found';

@@ -13,6 +13,8 @@ DECLARE
     own_key text;
     payload text;
     within text := outbox.key_range_sql(rel, key, key, true);
+    -- See only_for.
+    ignored text;
 BEGIN
     EXECUTE format('SELECT FROM %s r WHERE %s', rel, within);
     sql := outbox.snapshot_sql(outbox.tracked_table(rel, true));
@@ -21,8 +23,8 @@ BEGIN
     PERFORM outbox.lock_row(rel, own_id);
     EXECUTE format('SELECT outbox.change_payload(%s, NULL, %s, %s) FROM %s r WHERE %s',
                    sql.key, sql.image, sql.json_nulls, rel, within) INTO payload;
-    PERFORM outbox.store_rows(rel, payload IS NULL, ARRAY[own_id],
-                              ARRAY[coalesce(payload, outbox.change_payload(own_key, NULL, NULL, NULL))]);
+    ignored := outbox.store_rows(rel, payload IS NULL, ARRAY[own_id],
+                                 ARRAY[coalesce(payload, outbox.change_payload(own_key, NULL, NULL, NULL))]);
     -- record_reconcile makes all of a run's repairs durable.
     PERFORM set_config('synchronous_commit', 'off', true);
 END

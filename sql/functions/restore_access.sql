@@ -1,15 +1,20 @@
--- After functions were installed: PUBLIC gets nothing, and each role all of the levels that it had.
+-- Gives each role what follows from its levels, takes all else away, and warns of what it took.
+-- `outboxd migrate` calls it. Only the owner can.
 CREATE OR REPLACE FUNCTION outbox.restore_access() RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    members jsonb := outbox.lock_access();
+    surplus record;
 BEGIN
-    REVOKE ALL ON SCHEMA outbox FROM PUBLIC;
-    REVOKE ALL ON ALL FUNCTIONS IN SCHEMA outbox FROM PUBLIC;
-    REVOKE ALL ON ALL TABLES IN SCHEMA outbox FROM PUBLIC;
-    REVOKE ALL ON ALL SEQUENCES IN SCHEMA outbox FROM PUBLIC;
-    PERFORM outbox.grant_access(r.rolname::text, substr(p.proname, 4))
-    FROM pg_proc p, aclexplode(p.proacl) acl, pg_roles r
-    WHERE p.pronamespace = 'outbox'::regnamespace
-      AND p.proname IN ('is_writer', 'is_publisher', 'is_operator', 'is_consumer')
-      AND r.oid = acl.grantee AND r.oid <> p.proowner;
+    FOR surplus IN
+        SELECT CASE d.role WHEN 0 THEN 'PUBLIC' ELSE 'role ' || d.role::regrole END AS holder, count(*), min(d.object)
+        FROM outbox.access_differences(members) d
+        -- PostgreSQL lets PUBLIC execute each new function.
+        WHERE d.grantor IS NOT NULL AND (d.role, d.kind) <> (0, 'FUNCTION') GROUP BY d.role ORDER BY 1
+    LOOP
+        RAISE WARNING 'outbox: revoked from % the privileges that no level of its gives: %, such as on %',
+            surplus.holder, surplus.count, surplus.min;
+    END LOOP;
+    PERFORM outbox.apply_access(members, NULL);
 END
 $$;

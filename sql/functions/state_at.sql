@@ -17,6 +17,8 @@ DECLARE
     recorded record;
     live jsonb;
 BEGIN
+    -- Fails without SELECT, or if row security applies, also where the events hold the answer.
+    EXECUTE format('SELECT %s FROM %s r WHERE false', sql.image, "table");
     IF pg_typeof(key) = 'record'::regtype THEN
         parts := ARRAY(SELECT e.value FROM json_each_text(to_json(key)) e);
     ELSIF first_type <> 'jsonb'::regtype AND pg_typeof(key) = ANY ('{json, jsonb}'::regtype[])

@@ -11,19 +11,23 @@ DECLARE
     own_xact xid8 := pg_current_xact_id();
     -- 90 random bits for the batch, so that its ids fill a few pages of their index, not one page each.
     prefix text := left(gen_random_uuid()::text, 28);
+    allowed boolean;
 BEGIN
+    allowed := outbox.only_for('backfill_step', 'repair_row');
     WITH counted AS (
-        INSERT INTO outbox.counter AS c (last_seq, xact, burst, aggregate_type, aggregate_id)
-        SELECT 1, own_xact, 1, own_type, unnest(ids)
+        INSERT INTO outbox.counter AS c (last_seq, xact, burst, last_at, aggregate_type, aggregate_id)
+        SELECT 1, own_xact, 1, clock_timestamp(), own_type, unnest(ids)
         ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
             SET last_seq = 1 + CASE WHEN c.burst < 32 THEN c.last_seq ELSE outbox.last_number(c.ref, c.last_seq) END,
-                xact = own_xact, burst = 1
-        RETURNING c.ref, c.last_seq, c.aggregate_id
+                xact = own_xact, burst = 1,
+                last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp(),
+                                   CASE WHEN c.burst >= 32 THEN outbox.next_time(c.ref) END)
+        RETURNING c.ref, c.last_seq, c.last_at, c.aggregate_id
     ), stored AS (
-        -- Position and time are drawn for rows that `counted` has returned, so under their locks.
+        -- Positions are drawn for rows that `counted` has returned, so under their locks.
         INSERT INTO outbox.event AS e (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id,
                                        event_type, payload)
-        SELECT nextval('outbox.position'), c.ref, c.last_seq, clock_timestamp(),
+        SELECT nextval('outbox.position'), c.ref, c.last_seq, c.last_at,
                (prefix || to_hex(268435456 + given.place))::uuid, own_type, c.aggregate_id,
                CASE WHEN deleted THEN 'deleted' ELSE 'snapshot' END, convert_to(given.payload, 'UTF8')
         FROM unnest(ids, payloads) WITH ORDINALITY given (id, payload, place)

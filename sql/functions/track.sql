@@ -15,6 +15,9 @@ BEGIN
     FOR member IN SELECT outbox.table_tree("table") LOOP
         EXECUTE format('CREATE OR REPLACE TRIGGER outbox_truncate BEFORE TRUNCATE ON %s '
                        'EXECUTE FUNCTION outbox.refuse_truncate()', member);
+        -- ALWAYS is also under session_replication_role = replica. Later partitions inherit it.
+        EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER outbox_track, ENABLE ALWAYS TRIGGER outbox_truncate',
+                       member);
     END LOOP;
     RETURN entry.aggregate_type;
 END

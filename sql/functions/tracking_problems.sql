@@ -9,13 +9,15 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
     ), found (name, problem, remedy) AS (
         SELECT k.aggregate_type,
                format('trigger %s on %s is %s', wanted, member,
-                      CASE WHEN g.oid IS NULL THEN 'missing' ELSE 'disabled' END),
+                      CASE WHEN g.oid IS NULL THEN 'missing'
+                           WHEN g.tgenabled = 'O' THEN 'off under session_replication_role = replica'
+                           ELSE 'disabled' END),
                k.again || CASE WHEN wanted = 'outbox_track' THEN ', then outboxd reconcile --repair' ELSE '' END
         FROM known k CROSS JOIN outbox.table_tree(k.rel) member
         CROSS JOIN unnest(CASE WHEN k.adopted THEN '{outbox_adopt}'::name[]
                                ELSE '{outbox_track,outbox_truncate}' END) wanted
         LEFT JOIN pg_trigger g ON g.tgrelid = member AND g.tgname = wanted
-        WHERE g.oid IS NULL OR g.tgenabled NOT IN ('O', 'A')
+        WHERE g.oid IS NULL OR g.tgenabled <> 'A'
         UNION ALL
         SELECT k.aggregate_type, 'its primary key is missing or deferrable',
                'Give it a primary key that is not deferrable'

@@ -24,7 +24,10 @@ SELECT e.event_id,
                     (SELECT t.stream FROM outbox.routing t WHERE t.aggregate_type = e.aggregate_type),
                     (SELECT v.value FROM outbox.setting v WHERE v.name = 'stream'), 'OUTBOX')))
             WHEN r.sent_at IS NULL AND e.skipped_at IS NULL THEN 'the stream lost this event, and it was not resent'
-       END AS last_error
+       END AS last_error,
+       -- A cast of NULL would fail the type's check under the replica role, which is meant for inserts alone.
+       CASE WHEN e.redacted_at IS NULL THEN ('{}'::outbox.redaction_time[])[1]
+            ELSE e.redacted_at::outbox.redaction_time END AS redacted_at
 FROM outbox.event e
 -- The planner copies these to where they are used, so each is looked up only if it matters.
 CROSS JOIN LATERAL (

@@ -1,5 +1,6 @@
 """`doctor` notices, and `migrate` puts back, functions, views and triggers that differ from the binary's."""
 
+import re
 import threading
 
 import psycopg
@@ -7,6 +8,7 @@ import pytest
 
 import upgrade
 from e2e.test_doctor import Report
+from e2e.test_upgrade import definitions
 from support import REPO, wait_until
 
 VERSION = max(int(path.name[:3]) for path in (REPO / "sql/migrations").iterdir())
@@ -29,10 +31,6 @@ RELATION_DAMAGE = {
     "ALTER VIEW outbox.accepted RENAME consumer TO reader": "accepted",
     "ALTER VIEW outbox.events SET (security_barrier)": "events",
 }
-
-
-def definitions(env):
-    return env.pg.dump(env.database, "--schema-only", "--schema=outbox")
 
 
 def migrate(env, printed, *arguments):
@@ -153,5 +151,6 @@ def test_a_restored_dump_is_intact_whatever_the_session_s_settings(lab, env):
 def test_an_upgrade_by_a_superuser_leaves_everything_with_the_owner(lab):
     env, _ = upgrade.load(lab, upgrade.RELEASES[0])
     env.run("migrate", database_url=env.url())
-    assert f"OWNER TO {upgrade.OWNER}" in definitions(env) and "OWNER TO postgres" not in definitions(env)
+    owners = {line.split()[-1] for line in definitions(env) if re.match("ALTER .* OWNER TO", line)}
+    assert owners == {f"{upgrade.OWNER};"}
     assert Report(env).levels("schema") == {"ok"}

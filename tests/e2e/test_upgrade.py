@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -21,7 +22,9 @@ def next_release():
 
 
 def definitions(env):
-    return env.pg.dump(env.database, "--schema-only", "--schema=outbox")
+    """Grants come last and sorted, since a dump has them in the order in which they were given."""
+    lines = env.pg.dump(env.database, "--schema-only", "--schema=outbox").splitlines()
+    return sorted(lines, key=lambda line: line if line.startswith("GRANT ") else "")
 
 
 def assert_whole(env, copy, release):
@@ -49,7 +52,8 @@ def assert_whole(env, copy, release):
         {"id": 3, "balance": 7}
     assert any(message.aggregate == ("old", "1") for message in messages)
     assert {message.headers["ce-epoch"] for message in messages} == {"1"}
-    env.run("verify")
+    findings = env.run("verify", "--json", code=1).json()["findings"]
+    assert [finding["kind"] for finding in findings] == ["unerased"], "the redacted event's copy is in the stream"
 
     env.run("mirror", "account", "--target-url", copy.database_url, "--drain")
     assert copy.sql("SELECT id, balance FROM account ORDER BY id") == [(1, 100), (3, 7)]
@@ -65,7 +69,7 @@ def test_a_stored_database_migrates_and_drains_whole(lab, release):
     env.run("migrate")
     fresh = lab.env(pg=env.pg, nats=env.nats, lanes=4, owner=upgrade.OWNER)
     fresh.run("migrate", *(f"--grant={role}={level}" for role, level in upgrade.ROLES.items()))
-    assert definitions(env).splitlines() == definitions(fresh).splitlines(), \
+    assert definitions(env) == definitions(fresh), \
         "SQL has changed, so add a migration, if only an empty one: without one, installed schemas keep the old text"
     assert_whole(env, copy, release)
 
@@ -76,6 +80,33 @@ def test_a_stored_database_survives_one_more_migration_and_a_rollback(lab, relea
     migrated = lab.outboxd(env.database_url, binary=next_release).run("migrate", "--json").json()
     assert 0 < migrated["from"] < migrated["version"]
     assert_whole(env, copy, release)
+
+
+@each_release
+def test_writes_that_wait_behind_the_upgrade_go_on_in_the_old_functions(lab, release):
+    env, _ = upgrade.load(lab, release)
+    writes = ["SELECT outbox.emit('a', 1, 'e', '1')",
+              "SELECT outbox.emit('b', 1, 'e', '1', '{\"h\": 1}', 'key')",
+              "SELECT outbox.emit('bulk', 1, 'e', to_json(repeat('x', 2000)))",
+              "INSERT INTO outbox.events (aggregate_type, aggregate_id, event_type) VALUES ('c', '1', 'e')",
+              "UPDATE account SET balance = 7 WHERE id = 3",
+              "INSERT INTO legacy VALUES (gen_random_uuid(), 'old', '1', 'moved', '{}')"]
+    writers = [env.connect("app", autocommit=True) for _ in writes]
+    for writer, write in zip(writers, writes):
+        with writer.transaction(force_rollback=True):  # leaves plans in the session
+            writer.execute(write)
+    before = env.one("SELECT count(*) FROM outbox.event")
+    script = env.run("migrate", "--print", "--from", env.one("SELECT version FROM outbox.installed()")).stdout
+    migration = env.connect(upgrade.OWNER, autocommit=True)
+    migration.execute(script.removesuffix("COMMIT;\n"))
+    with ThreadPoolExecutor(len(writes)) as pool:
+        results = [pool.submit(writer.execute, write) for writer, write in zip(writers, writes)]
+        try:
+            wait_until(lambda: env.one("SELECT count(*) FROM pg_locks WHERE NOT granted") == len(writes), "all to wait")
+        finally:
+            migration.execute("COMMIT")
+    assert [result.exception() for result in results] == [None] * len(writes)
+    assert env.one("SELECT count(*) FROM outbox.event") == before + len(writes)
 
 
 def test_old_and_new_publishers_work_side_by_side_through_a_migration(lab, env, next_release):

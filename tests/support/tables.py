@@ -45,7 +45,11 @@ def live_rows(env: Env, table: str = "accounts") -> dict[str, Any]:
 
 
 def behind_the_triggers(env: Env, statement: str) -> None:
-    env.sql(f"BEGIN; SET LOCAL session_replication_role = replica; {statement}; COMMIT")
+    tables = [table for table, in env.sql("SELECT tgrelid::regclass::text FROM pg_trigger"
+                                          " WHERE tgname = 'outbox_track' AND tgenabled = 'A'")]
+    off, on = ("".join(f"ALTER TABLE ONLY {table} {verb} TRIGGER outbox_track;" for table in tables)
+               for verb in ("DISABLE", "ENABLE ALWAYS"))
+    env.sql(f"BEGIN; SET LOCAL session_replication_role = replica; {off} {statement}; {on} COMMIT")
 
 
 class Transfers:

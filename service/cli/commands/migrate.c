@@ -59,7 +59,7 @@ static bool apply(const struct arguments *arguments, const struct schema_plan *p
     bool migrated = db != NULL && schema_migrate(db, plan, &from, error);
     db_close(db);
     if (!migrated) {
-        if (error_is_sqlstate(error, "42704")) /* --grant named a role that does not exist */
+        if (error_is_sqlstate(error, "42704")) /* --grant or --revoke named a role that does not exist */
             error->kind = ERROR_USAGE;
         return false;
     }
@@ -83,15 +83,19 @@ static bool run(const struct arguments *arguments, struct error *error)
 {
     struct pairs settings = {0};
     struct pairs grants = {0};
+    struct pairs revoked = {0};
     int64_t lanes = 0;
     bool succeeded = arguments_number(arguments, "lanes", 1, TOPOLOGY_LANES_MAX, &lanes, error) &&
                      read_pairs(arguments, "set", "NAME=VALUE", strchr, &settings, error) &&
-                     read_pairs(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error);
-    const struct schema_plan plan = {(int)lanes, settings.item, settings.count, grants.item, grants.count};
+                     read_pairs(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error) &&
+                     read_pairs(arguments, "revoke", "ROLE=LEVEL", strrchr, &revoked, error);
+    const struct schema_plan plan = {(int)lanes,   settings.item, settings.count, grants.item,
+                                     grants.count, revoked.item,  revoked.count};
     succeeded = succeeded && (arguments_switch(arguments, "print") ? print : apply)(arguments, &plan, error);
     for (size_t i = 0; i < PAIRS_MAX; i++) {
         free(settings.text[i]);
         free(grants.text[i]);
+        free(revoked.text[i]);
     }
     return succeeded;
 }
@@ -100,6 +104,7 @@ const struct command command_migrate = {
     .name = "migrate",
     .summary = "Install or upgrade the outbox schema",
     .details =
+        "It also puts back damaged functions and views, and revokes privileges that no level gives.\n"
         "It is safe to repeat, and to run twice at once. It waits at most a second for a lock on a table.",
     .examples = "outboxd migrate\n"
                 "outboxd migrate --grant app=writer --grant relay=publisher --set retention=30d\n"
@@ -110,6 +115,7 @@ const struct command command_migrate = {
             {"set", "NAME=VALUE", NULL, "Change a shared setting", FLAG_REPEATS},
             {"grant", "ROLE=LEVEL", NULL, "Make a role a writer, publisher, operator or consumer",
              FLAG_REPEATS},
+            {"revoke", "ROLE=LEVEL", NULL, "Take a level from a role for good", FLAG_REPEATS},
             {"lanes", "N", NULL, "The number of lanes, 16 unless given; fixed at installation", 0},
             {"print", NULL, NULL, "Write the SQL instead of running it; needs no database", 0},
             {"from", "N", NULL, "With --print: the schema version that the database has now", 0},
