@@ -93,10 +93,14 @@ static int answer_health(void *argument, struct buffer *body)
 static int answer_ready(void *argument, struct buffer *body)
 {
     const struct stats *stats = ((const struct monitor *)argument)->stats;
-    if (stats->database_up && stats->nats_up)
+    bool up = stats->database_up && stats->nats_up;
+    if (up && stats->unready == NULL)
         return answer_health(argument, body);
-    buffer_printf(body, "not ready: database %s, nats %s\n", stats->database_up ? "up" : "down",
-                  stats->nats_up ? "up" : "down");
+    if (up)
+        buffer_printf(body, "not ready: %s\n", stats->unready);
+    else
+        buffer_printf(body, "not ready: database %s, nats %s\n", stats->database_up ? "up" : "down",
+                      stats->nats_up ? "up" : "down");
     return HTTP_SERVUNAVAIL;
 }
 
