@@ -90,13 +90,6 @@ groups:
           summary: The database of {{ $labels.job }} may be a copy, so nothing is sent
           description: Run `outboxd confirm moved` if it replaces the original, else `outboxd confirm copy`.
 
-      - alert: OutboxdDatabaseInDoubt
-        expr: max by (namespace, job) (outboxd_in_doubt) > 0
-        labels: {severity: critical}
-        annotations:
-          summary: The database of {{ $labels.job }} may be a copy, so nothing is sent
-          description: Run `outboxd confirm moved` if it replaces the original, else `outboxd confirm copy`.
-
       - alert: OutboxdStreamHalted
         expr: max by (namespace, job) (outboxd_streams_halted) > 0
         labels: {severity: critical}
