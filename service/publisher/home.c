@@ -122,8 +122,8 @@ void home_step(struct publisher *publisher, int64_t now_ms)
         publisher->ending.phase > PHASE_DRAINING || now_ms < home->look_ms)
         return;
     home->look_ms = now_ms + LOOK_MS;
-    bool ask = home->state == HOME_UNCHECKED || (home->state == HOME_HERE && now_ms >= home->ask_ms &&
-                                                 publisher->lease.holds[0] == HOLD_SERVING);
+    bool ask = home->state == HOME_UNCHECKED ||
+               (home->state == HOME_HERE && now_ms >= home->ask_ms && lease_is_first(publisher));
     if (ask || !has_channel_of(connection, publisher->topology->source) ||
         (connection->channel != NULL && channel_has_news(connection->channel)))
         start(publisher, ask, now_ms);

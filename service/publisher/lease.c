@@ -193,6 +193,5 @@ void lease_open(struct publisher *publisher)
     gethostname(host, sizeof host - 1);
     snprintf(lease->name, sizeof lease->name, "%s/%d", host, (int)getpid());
     text_make_ascii(lease->name);
-    lease->holds = lease->tenure.holds;
     lease->timer = evtimer_new(publisher->base, on_timer, publisher);
 }

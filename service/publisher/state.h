@@ -69,7 +69,6 @@ struct lease {
     char name[300];
     int64_t boot; /* 0 until the first heartbeat of a session */
     struct tenure tenure;
-    const enum hold *holds; /* the tenure's */
     bool beating, again, leaving;
     uint64_t session;
     struct event *timer;

@@ -2,6 +2,7 @@
 --   moved   the outbox's new home. It keeps the source; publishers start a new epoch unless nothing is forgotten.
 --   copy    a copy beside the original. It takes a new source, and forgets the events that it inherited. Unless
 --           `same_stream`, the setting `stream` must have been given here first, and the routes go.
+--   nats    the NATS system that the running publishers reach is this outbox's from now on.
 -- Access: operator
 CREATE OR REPLACE FUNCTION outbox.confirm(what text, same_stream boolean DEFAULT false) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '5s' AS $$
@@ -10,10 +11,14 @@ DECLARE
     own outbox.standing;
     detail jsonb := '{}';
 BEGIN
-    IF kind IS NULL OR kind NOT IN ('moved', 'copy') THEN
-        PERFORM outbox.reject('what', format('must be moved or copy, not %s', coalesce(to_json(left(what, 80)), 'null')));
-    ELSIF same_stream IS NULL OR same_stream AND kind = 'moved' THEN
+    IF kind IS NULL OR kind NOT IN ('moved', 'copy', 'nats') THEN
+        PERFORM outbox.reject('what', format('must be moved, copy or nats, not %s',
+                                             coalesce(to_json(left(what, 80)), 'null')));
+    ELSIF same_stream IS NULL OR same_stream AND kind <> 'copy' THEN
         PERFORM outbox.reject('same_stream', 'must be true or false, and goes with copy');
+    ELSIF kind = 'nats' THEN
+        PERFORM outbox.confirm_nats();
+        RETURN true;
     END IF;
     SELECT * INTO own FROM outbox.standing FOR UPDATE;
     IF NOT FOUND THEN

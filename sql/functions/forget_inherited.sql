@@ -29,12 +29,16 @@ BEGIN
     DELETE FROM outbox.number_floor;
     DELETE FROM outbox.replay_job;
     DELETE FROM outbox.named_hold;
-    DELETE FROM outbox.consumer_hold;
     DELETE FROM outbox.prune_front;
     DELETE FROM outbox.prune_leftover;
     DELETE FROM outbox.prune_mark;
     DELETE FROM outbox.waiver;
     DELETE FROM outbox.verify_result;
+    DELETE FROM outbox.finding;
+    DELETE FROM outbox.unverified;
+    DELETE FROM outbox.expired;
+    DELETE FROM outbox.erasure;
+    DELETE FROM outbox.unerased;
     DELETE FROM outbox.backfill;
     DELETE FROM outbox.backfill_range;
     DELETE FROM outbox.reconciled;

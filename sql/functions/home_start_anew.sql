@@ -5,6 +5,8 @@ BEGIN
     UPDATE outbox.setting s SET value = outbox.new_source() WHERE s.name = 'source';
     -- verify and erase take the former sources from these entries, and those are the original's.
     DELETE FROM outbox.journal j WHERE outbox.changes_source(j);
+    PERFORM outbox.forget_nats();
+    DELETE FROM outbox.consumer_hold;
     DELETE FROM outbox.checkpoint;
     DELETE FROM outbox.stream;
     UPDATE outbox.instance SET installed_at = now(), epoch = 1, inherited_through = 0, revision = revision + 1;

@@ -27,6 +27,7 @@ BEGIN
         SELECT array_agg(p.id), coalesce(jsonb_agg(jsonb_build_object(
             'id', p.id, 'name', p.name, 'version', p.version, 'joined_at', outbox.audit_time(p.joined_at),
             'expires_at', outbox.audit_time(p.expires_at), 'age_seconds', outbox.seconds_since(p.joined_at),
+            'ready', p.ready, 'problem', p.notes ->> 'problem',
             'lanes', ARRAY(SELECT l.lane FROM outbox.lane l WHERE l.holder = p.id ORDER BY 1))
             ORDER BY p.joined_at, p.id), '[]')
         INTO live, publishers FROM outbox.publisher p WHERE p.expires_at > statement_timestamp();
@@ -61,6 +62,7 @@ BEGIN
                 'backlog', backlog.by_lane[n]) ORDER BY n)
             FROM generate_series(0, outbox.lane_count() - 1) n LEFT JOIN outbox.lane l ON l.lane = n),
         'verify', outbox.verify_status(),
+        'erasure', outbox.erasure_status(),
         'replays', outbox.replay_status(),
         'retention', outbox.retention_status() || jsonb_build_object(
             'retention_max_seconds', extract(epoch FROM outbox.duration(outbox.get_setting('retention_max')))::float8),

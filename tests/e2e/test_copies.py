@@ -224,7 +224,7 @@ def test_upkeep_of_the_home_raises_no_doubt(env):
 
 def test_home_that_publishes_cannot_be_made_a_copy_by_mistake(env):
     assert "publishing as the outbox's home" in env.run("confirm", "copy", *STAGING, code=3).stderr
-    assert "moved or copy" in env.run("confirm", "move", code=2).stderr
+    assert "moved, copy or nats" in env.run("confirm", "move", code=2).stderr
     env.drain()
     env.assert_delivered()
 

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from support import stays_true, wait_until
-from support.faults import SECOND, Wire, journal, outlast_duplicate_window, steady_load, wait_connection
+from support.faults import SECOND, Wire, beyond_duplicate_window, journal, steady_load, wait_connection
 from support.faults import wait_metric, wait_progress, wait_settled, wait_shares
 
 
@@ -100,7 +100,7 @@ def answers(lab, env, messages):
 
 @pytest.mark.parametrize("fate", ["purged", "deleted", "only_ours_purged"])
 def test_restore_with_no_witness_starts_an_epoch_that_no_earlier_restore_has_used(lab, env, fate):
-    env.js.create_stream(duplicate_window=SECOND // 10)
+    env.js.create_stream(duplicate_window=SECOND // 10, description="Events published by outboxd")
     env.configure(on_loss="continue", resend_window="0")
     env.emit_many(2)
     env.drain()
@@ -198,9 +198,9 @@ def test_copy_with_events_that_were_sent_since_does_not_repeat_them(env):
     copy = env.pg.cold_copy()
     env.drain()
     env.pg.put_back(copy)
-    outlast_duplicate_window(env)
-    env.emit_many(10, aggregates=10)
-    env.drain()
+    with beyond_duplicate_window(env):
+        env.emit_many(10, aggregates=10)
+        env.drain()
     env.assert_delivered()
     assert not journal(env, "epoch")
 

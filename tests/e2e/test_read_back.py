@@ -3,6 +3,7 @@
 import pytest
 
 from support import TO_SERVER, wait_until
+from support.faults import beyond_duplicate_window
 from support.faults import SECOND, Wire, journal, outlast_duplicate_window, wait_metric, wait_shares
 
 EVENTS, AGGREGATES = 300, 100
@@ -92,10 +93,10 @@ def test_marks_that_a_database_crash_takes_back_leave_one_copy(lab):
     env.emit_many(EVENTS, AGGREGATES)
     env.wait_sent()
     env.pg.crash()
-    outlast_duplicate_window(env)
-    env.pg.start()
-    env.emit_many(AGGREGATES, AGGREGATES)
-    env.wait_sent()
+    with beyond_duplicate_window(env):
+        env.pg.start()
+        env.emit_many(AGGREGATES, AGGREGATES)
+        env.wait_sent()
     assert_receipts_are_true(env, env.assert_delivered())
     assert not journal(env, "epoch")
 

@@ -54,11 +54,19 @@ class Wire:
 
 
 def outlast_duplicate_window(env: Env, stream: str = "OUTBOX") -> None:
-    """Until the stream has forgotten every id that it holds now, as shown by a probe that leaves nothing behind."""
+    """Until the stream has forgotten every id that it holds now, as shown by a probe that leaves only holes behind."""
+    with beyond_duplicate_window(env, stream):
+        pass
+
+
+@contextlib.contextmanager
+def beyond_duplicate_window(env: Env, stream: str = "OUTBOX") -> Iterator[None]:
+    """The same, with the probe deleted only after the block: a hole would look like an event that was forgotten."""
     headers = {"Nats-Msg-Id": secrets.token_hex(8)}
     first = env.js.js_publish("outbox.probe", headers=headers)["seq"]
     second = wait_until(lambda: (seq := env.js.js_publish("outbox.probe", headers=headers)["seq"]) != first and seq,
                         "the duplicate window to end")
+    yield
     for seq in first, second:
         if env.js.get_message(stream, seq):
             env.js.delete_message(stream, seq)

@@ -67,14 +67,15 @@ static bool run(const struct arguments *arguments, struct error *error)
 
 const struct command command_confirm = {
     .name = "confirm",
-    .operands = "moved|copy",
+    .operands = "moved|copy|nats",
     .operands_least = 1,
     .operands_most = 1,
     .summary = "Say whether a restored or cloned database is the outbox's new home, or a copy",
     .details =
         "A database that may be a copy sends nothing until it is told which it is.\n"
         "moved: it replaces the original, and goes on under the same source.\n"
-        "copy: it runs beside the original. It takes a new source, and deletes the events it inherited.",
+        "copy: it runs beside the original. It takes a new source, and deletes the events it inherited.\n"
+        "nats: the NATS system that the running publishers reach is this outbox's from now on.",
     .examples =
         "outboxd confirm moved\n"
         "outboxd confirm copy --set stream=STAGING --set 'subject=staging.{aggregate_type}.{event_type}'\n"
