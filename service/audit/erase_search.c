@@ -83,8 +83,7 @@ void erasure_find_places(struct erasure *erasure, const struct topology *topolog
     for (size_t i = 0; i < topology->stream_count; i++) {
         const struct topology_stream *stream = &topology->streams[i];
         const char *retention = json_text(find_config(configs, stream->name), "retention");
-        /* One that was never sent to may be another's, so it must not stand in the way by being unreadable.
-         */
+        /* One that was never sent to may be another's work queue, which is slow to search. */
         if (stream->in_use || is_listed(used, stream->id) ||
             (retention != NULL && strcmp(retention, "limits") == 0)) {
             struct place *place = add_place(erasure, stream->name);
@@ -163,13 +162,15 @@ static bool take_message(struct search *search, size_t place, const struct store
     return true;
 }
 
-static bool read_place(struct search *search, size_t index, struct error *error)
+static bool read_place(struct search *search, size_t index, bool by_consumer, struct error *error)
 {
     struct place *place = &search->erasure->places[index];
     const struct reader_options options = {.stream = place->name,
                                            .start_seq = place->from_seq,
                                            .end_seq = place->last_seq,
-                                           .headers_only = !search->erasure->needs_bodies};
+                                           .headers_only = !search->erasure->needs_bodies,
+                                           .fetch_only = !by_consumer,
+                                           .from_leader = true};
     struct reader *reader = reader_open(search->erasure->broker, &options);
     struct stored_message message;
     enum reader_result result;
@@ -222,13 +223,8 @@ static bool search_place(struct search *search, size_t index, struct error *erro
     /* Once messages are deleted, verify can no longer tell that the stream was full. */
     int64_t ignored;
     bool noted = place->id == 0 || expiry_note(erasure->db, place->id, &info, &ignored, error);
-    if (info.messages > 0 && !info.readable)
-        error_set(
-            &place->unread, ERROR_FAILED,
-            "it has work-queue or interest retention, so it cannot be searched until its consumers have "
-            "emptied it");
-    else if (noted && info.messages > 0 && place->from_seq <= place->last_seq &&
-             !read_place(search, index, &fault))
+    if (noted && info.messages > 0 && place->from_seq <= place->last_seq &&
+        !read_place(search, index, info.readable, &fault))
         place->unread = fault;
     stream_info_free(&info);
     return noted;

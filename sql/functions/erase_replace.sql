@@ -13,7 +13,7 @@ DECLARE
 BEGIN
     PERFORM outbox.erase_revive(own.ref, ROW(
         m.event_id, m.stream, now(), own.aggregate_type, own.aggregate_id, m.seq, m.created_at, m.event_type,
-        outbox.redaction_marker(own.aggregate_type, m.event_type, NULL, reason), m.generation, m.epoch))
+        outbox.redaction_marker(own.aggregate_type, m.event_type, NULL, reason), m.generation, m.epoch, 0))
     FROM (SELECT DISTINCT ON (x.seq) * FROM unnest(messages) x WHERE x.seq BETWEEN 1 AND through
           ORDER BY x.seq, x.epoch DESC, x.generation DESC) m
     WHERE (SELECT true FROM outbox.event e WHERE e.ref = own.ref AND e.seq = m.seq) IS NULL;

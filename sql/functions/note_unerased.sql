@@ -5,12 +5,14 @@ SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cach
 BEGIN
     INSERT INTO outbox.unerased
     SELECT e.event_id, place.stream, now(), e.aggregate_type, e.aggregate_id, e.seq, e.created_at, e.event_type,
-           e.marker, r.generation, r.epoch
+           e.marker, r.generation, r.epoch, place.stream_seq
     FROM unnest(ids) wanted (id),
     LATERAL (SELECT * FROM outbox.event x WHERE x.id = wanted.id LIMIT 1) e,
-    LATERAL (SELECT max(x.generation) AS generation, min(x.epoch) AS epoch, array_agg(DISTINCT x.stream) AS streams
+    LATERAL (SELECT max(x.generation) AS generation, min(x.epoch) AS epoch
              FROM outbox.receipt x WHERE x.event = e.id) r,
-    unnest(r.streams) place (stream)
-    ON CONFLICT (event_id, stream) DO UPDATE SET noted_at = excluded.noted_at, generation = excluded.generation;
+    LATERAL (SELECT x.stream, CASE WHEN min(x.stream_seq) > 0 THEN max(x.stream_seq) ELSE 0 END AS stream_seq
+             FROM outbox.receipt x WHERE x.event = e.id GROUP BY 1) place
+    ON CONFLICT (event_id, stream) DO UPDATE
+    SET noted_at = excluded.noted_at, generation = excluded.generation, stream_seq = excluded.stream_seq;
 END
 $$;

@@ -23,13 +23,15 @@ CREATE TABLE outbox.unerased (
     marker         bytea,
     generation     integer,
     epoch          integer,
+    -- The last of its copies in this stream, or 0 if that is not known.
+    stream_seq     bigint NOT NULL,
     PRIMARY KEY (event_id, stream)
 );
 CREATE INDEX unerased_aggregate ON outbox.unerased (aggregate_type, aggregate_id);
 
 INSERT INTO outbox.unerased
 SELECT j.event_id, s.id, j.at, e.aggregate_type, e.aggregate_id, e.seq, e.created_at, e.event_type, e.marker,
-       r.generation, r.epoch
+       r.generation, r.epoch, max((held ->> 'stream_seq')::bigint) OVER (PARTITION BY j.event_id, s.id)
 FROM outbox.journal j
 CROSS JOIN jsonb_array_elements(j.detail -> 'copies') held
 JOIN outbox.stream s ON s.name = held ->> 'stream'
