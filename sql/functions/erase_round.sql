@@ -48,7 +48,8 @@ BEGIN
 
     -- A publisher would learn from these messages that the database went back in time, but they will be gone.
     SELECT max(m.epoch) INTO forgotten_epoch FROM unnest(messages) m
-    WHERE m.seq > last_seq OR m.event_id <> (SELECT e.event_id FROM outbox.event e WHERE e.ref = own.ref AND e.seq = m.seq);
+    WHERE m.seq > last_seq
+       OR m.event_id <> (SELECT e.event_id FROM outbox.event e WHERE e.ref = own.ref AND e.seq = m.seq);
     PERFORM outbox.new_epoch('the stream holds events that the database does not know', forgotten_epoch + 1)
     FROM outbox.instance i WHERE i.epoch <= forgotten_epoch;
 

@@ -25,7 +25,8 @@ BEGIN
         DELETE FROM outbox.waiver w WHERE w.stream = checked.stream AND w.stream_seq < checked.first_seq;
         IF checked.unchecked >= 0 THEN
             -- A work queue cannot be compared, but what lies before its front has been consumed.
-            DELETE FROM outbox.unerased u WHERE u.stream = checked.stream AND u.stream_seq BETWEEN 1 AND checked.first_seq - 1;
+            DELETE FROM outbox.unerased u
+            WHERE u.stream = checked.stream AND u.stream_seq BETWEEN 1 AND checked.first_seq - 1;
             INSERT INTO outbox.unverified AS u
             SELECT checked.stream, checked.start_seq, checked.unchecked WHERE all_aggregates
             ON CONFLICT (stream) DO UPDATE SET start_seq = least(u.start_seq, excluded.start_seq),

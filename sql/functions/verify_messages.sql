@@ -24,7 +24,8 @@ BEGIN
                        THEN 'verified'
                    WHEN m.marker = 0 AND (e.redacted_at IS NOT NULL OR (e.id IS NULL AND (
                             SELECT true FROM outbox.unerased u WHERE u.event_id = m.event_id
-                               AND ((u.seq, convert_to(u.aggregate_id, 'UTF8')) = (m.seq, m.aggregate_id)) IS NOT FALSE LIMIT 1)))
+                               AND ((u.seq, convert_to(u.aggregate_id, 'UTF8')) = (m.seq, m.aggregate_id)) IS NOT FALSE
+                            LIMIT 1)))
                        THEN 'unerased'
                    WHEN e.id IS NULL AND m.created_at <= (SELECT p.through FROM outbox.pruned p) AND (
                             SELECT true FROM outbox.finding f
@@ -51,7 +52,8 @@ BEGIN
              m (stream_seq, event_id, generation, digest, created_at, seq, aggregate_type, aggregate_id, marker)
         LEFT JOIN LATERAL (SELECT * FROM outbox.event x
                            -- As outbox.event_of.
-                           WHERE x.event_id = m.event_id AND (NOT x.given_id OR x.created_at = m.created_at) OFFSET 0) e ON true
+                           WHERE x.event_id = m.event_id AND (NOT x.given_id OR x.created_at = m.created_at)
+                           OFFSET 0) e ON true
         LEFT JOIN LATERAL (SELECT * FROM outbox.receipt x
                            WHERE x.event = e.id AND x.generation = m.generation OFFSET 0) r ON true
     ), noted AS (

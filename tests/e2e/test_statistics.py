@@ -76,6 +76,13 @@ def test_a_compacted_stream_and_a_lost_one(env):
     assert env.js.count() == ROWS
 
 
+def test_an_erasure_of_pruned_and_kept_events(env):
+    erase = ["erase", "--aggregate-type", "order", "--aggregate-id", "0", "--reason", "test"]
+    assert_linear(env, emit(2), DRAIN, "SELECT outbox.configure('retention', '0')", ["prune"],
+                  "SELECT outbox.configure('retention', '7d')", emit(2), DRAIN, erase, DRAIN, erase, VERIFY)
+    assert sum(m.header("ce-type") == "outbox.redacted" for m in env.messages()) == env.js.count() // 2 == ROWS
+
+
 def test_parked_events(env):
     def drain_blocked():
         env.drain(code=1)
