@@ -138,6 +138,14 @@ groups:
           summary: The last verify of {{ $labels.job }} was {{ $value | humanizeDuration }} ago
           description: Check the job that runs `outboxd verify`.
 
+      - alert: OutboxdErasureIncomplete
+        expr: max by (namespace, job) (outboxd_erasure_unfinished + outboxd_erasure_redacted_copies) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Erased content of {{ $labels.job }} may still be in a stream
+          description: "`outboxd doctor` gives the remedy."
+
       - alert: OutboxdReconcileFailed
         expr: min by (namespace, job, table, target) (outboxd_reconcile_ok) == 0
         labels: {severity: warning}

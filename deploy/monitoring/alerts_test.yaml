@@ -285,6 +285,23 @@ tests:
               summary: "The last verify of shop was 3d 0h 0m 0s ago"
               description: "Check the job that runs `outboxd verify`."
 
+  - name: "OutboxdErasureIncomplete: not while one is running"
+    interval: 1m
+    input_series:
+      - series: outboxd_erasure_unfinished{job="shop", instance="a"}
+        values: 1x10 0x100
+      - series: outboxd_erasure_redacted_copies{job="shop", instance="a"}
+        values: 0x20 2x90
+    alert_rule_test:
+      - {alertname: OutboxdErasureIncomplete, eval_time: 70m, exp_alerts: []}
+      - alertname: OutboxdErasureIncomplete
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop}
+            exp_annotations:
+              summary: "Erased content of shop may still be in a stream"
+              description: "`outboxd doctor` gives the remedy."
+
   - name: "OutboxdReconcileFailed: per table"
     interval: 1m
     input_series:

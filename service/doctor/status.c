@@ -190,6 +190,14 @@ static void print_checks(const cJSON *status, struct buffer *out)
              json_int(each, "findings"), plural(each, "findings"), json_int(each, "unchecked"));
     else
         line(out, "Verify", "never run");
+    each = json_member(status, "erasure");
+    if (json_int(each, "unfinished") > 0)
+        line(out, "Erasure", "%" PRId64 " unfinished; repeat `outboxd erase` until it exits 0",
+             json_int(each, "unfinished"));
+    if (json_int(each, "redacted_copies") > 0)
+        line(out, "Erasure",
+             "%" PRId64 " redacted event%s may still be in a stream; run `outboxd verify --repair`",
+             json_int(each, "redacted_copies"), plural(each, "redacted_copies"));
     cJSON_ArrayForEach (each, json_member(status, "replays"))
         line(out, "Replay", "%" PRId64 " is unfinished: %" PRId64 " of %" PRId64 " events are done%s%s",
              json_int(each, "id"), json_int(each, "done"), json_int(each, "events"),

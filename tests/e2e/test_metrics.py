@@ -137,3 +137,12 @@ def test_dashboard_queries_are_valid_promql(promtool, tmp_path):
              for number, query in enumerate(dashboard_queries())]
     (tmp_path / "rules.json").write_text(json.dumps({"groups": [{"name": "dashboard", "rules": rules}]}))
     assert f"{len(rules)} rules found" in run([promtool, "check", "rules", tmp_path / "rules.json"]).stdout
+
+
+def test_a_redacted_event_that_is_still_in_the_stream_is_shown(env):
+    event_id = env.emit()
+    env.drain()
+    env.sql("SELECT outbox.redact(%s, 'asked')", [event_id])
+    publisher = env.start(listen=True)
+    wait_until(lambda: publisher.metric("outboxd_erasure_redacted_copies") == 1, "the gauge", ignore=KeyError)
+    assert "1 redacted event may still be in a stream" in env.run("status").stdout
