@@ -58,8 +58,6 @@ int relay_in_flight(const struct relay *relay);
 
 /* Lanes. From this time on nothing is sent or set aside. */
 void relay_set_lease(struct relay *relay, int64_t until_us);
-/* Closes every stream, since the lane's last holder may have left sends unrecorded. */
-void relay_gain_lane(struct relay *relay, int lane, int64_t now_us);
 /* The lane's last holder may have left sends unrecorded, so it is served only once checks have read
  * the streams back from its checkpoints. The other lanes go on meanwhile. */
 void relay_join_lane(struct relay *relay, int lane, int64_t now_us);

@@ -136,18 +136,6 @@ void relay_set_lease(struct relay *relay, int64_t until_us)
     relay->lease_until_us = until_us;
 }
 
-void relay_gain_lane(struct relay *relay, int lane, int64_t now_us)
-{
-    REQUIRE(lane >= 0 && lane < RELAY_LANES_MAX);
-    relay->lanes[lane].state = LANE_HELD;
-    relay->lanes[lane].read = true;
-    relay->lanes[lane].floor = 0;
-    relay->lane_top = MAX_OF(relay->lane_top, lane + 1);
-    relay->job_stale = true;
-    for (int stream = 1; stream < relay->stream_top; stream++)
-        stream_close(relay, stream, relay->streams[stream].down, now_us);
-}
-
 void relay_wind_down_lane(struct relay *relay, int lane)
 {
     if (relay->lanes[lane].state != LANE_HELD && relay->lanes[lane].state != LANE_JOINING)
