@@ -3,8 +3,8 @@
 import pytest
 
 from support import TO_SERVER, wait_until
-from support.faults import beyond_duplicate_window
-from support.faults import SECOND, Wire, journal, outlast_duplicate_window, wait_metric, wait_shares
+from support.faults import SECOND, Wire, beyond_duplicate_window, journal, outlast_duplicate_window, wait_metric
+from support.faults import wait_shares
 
 EVENTS, AGGREGATES = 300, 100
 
