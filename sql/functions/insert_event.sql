@@ -2,9 +2,9 @@
 CREATE OR REPLACE FUNCTION outbox.insert_event() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    IF num_nonnulls(NEW.aggregate_seq, NEW.sent_at, NEW.stream, NEW.stream_seq, NEW.last_error) > 0
+    IF num_nonnulls(NEW.aggregate_seq, NEW.sent_at, NEW.stream, NEW.stream_seq, NEW.last_error, NEW.redacted_at) > 0
        OR NEW.state <> 'pending' THEN
-        PERFORM outbox.reject('aggregate_seq, state, sent_at, stream, stream_seq and last_error',
+        PERFORM outbox.reject('aggregate_seq, state, sent_at, stream, stream_seq, last_error and redacted_at',
                               'are set by the outbox and cannot be inserted');
     ELSIF NEW.payload_bytes IS NOT NULL OR NEW.content_type <> 'application/json' THEN
         PERFORM outbox.reject('payload_bytes and content_type', 'cannot be inserted; call outbox.emit_bytes');

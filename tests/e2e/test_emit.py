@@ -205,7 +205,8 @@ def test_rows_of_one_insert_or_copy_are_numbered_in_order(db):
 
 
 def test_an_insert_cannot_set_what_the_outbox_decides(db):
-    for name, value in [("aggregate_seq", "5"), ("state", "'sent'"), ("stream_seq", "1"), ("payload_bytes", "'x'")]:
+    for name, value in [("aggregate_seq", "5"), ("state", "'sent'"), ("stream_seq", "1"), ("payload_bytes", "'x'"),
+                        ("redacted_at", "now()")]:
         code, message = refusal(db, lambda: db.execute(
             f"INSERT INTO outbox.events (aggregate_type, aggregate_id, event_type, {name})"
             f" VALUES ('o', '1', 'e', {value})"))
