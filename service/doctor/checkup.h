@@ -40,6 +40,7 @@ enum level {
 };
 
 struct checkup {
+    const struct db_config *database;
     cJSON *results[CHECKS]; /* each an array, or NULL */
     int warnings;
     int problems;

@@ -82,7 +82,7 @@ bool checkup_is_silent(const struct checkup *checkup, enum check check)
 
 cJSON *doctor_examine(const struct db_config *database, const struct broker_config *nats)
 {
-    struct checkup checkup = {0};
+    struct checkup checkup = {.database = database};
     check_database(&checkup, database);
     check_nats(&checkup, nats);
     topology_free(checkup.topology);
