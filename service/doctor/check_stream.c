@@ -1,4 +1,5 @@
 /* The checks of one stream that events are sent to. */
+#include "check_site.h"
 #include "checkup.h"
 
 #include "outboxd/memory.h"
@@ -400,11 +401,14 @@ void check_stream(struct checkup *checkup, struct broker *broker, const struct t
     it.findings_before = findings(&it);
     struct error error = {0};
     if (!stream_describe(broker, it.name, &it.info, &error)) {
-        report_unseen(&it, &error);
+        if (error.api_code != API_STREAM_NOT_FOUND || check_site(checkup, broker, stream, NULL))
+            report_unseen(&it, &error);
         return;
     }
     it.config = json_member(it.info.json, "config");
-    checkup_pass(checkup, CHECK_STREAMS, "stream %s exists; messages: %" PRId64, it.name, it.info.messages);
+    if (check_site(checkup, broker, stream, &it.info))
+        checkup_pass(checkup, CHECK_STREAMS, "stream %s exists; messages: %" PRId64, it.name,
+                     it.info.messages);
     it.account = broker_request(broker, NULL, &error, "INFO");
     check_subjects(&it);
     check_settings(&it);

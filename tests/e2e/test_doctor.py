@@ -41,7 +41,9 @@ def test_a_sound_set_up_passes_and_is_left_as_it_was(lab):
     env.wait_state(env.emit())
     report = Report(env, database_url=url)
     assert {each["check"] for each in report.checks if each["level"] != "ok"} <= {"nats_version", "audits"}
-    assert (env.js.count(), env.js.consumer_names("OUTBOX")) == (1, [])
+    assert env.js.count() == 1
+    # A check of the publisher has one for a moment; one that doctor left behind would stay for 5 s.
+    wait_until(lambda: env.js.consumer_names("OUTBOX") == [], "no consumer to be left", timeout=2)
     documented = (REPO / "docs/operations.md").read_text()
     assert [each["check"] for each in report.checks if f"| `{each['check']}` |" not in documented] == []
 

@@ -7,6 +7,7 @@ import pytest
 from e2e.test_doctor import Report
 from support import wait_until
 from support.audit import assert_clean
+from support.faults import last_error
 from support.hosted import hosted_env, hub_and_leaf, leave_unmarked
 
 MB = 1 << 20
@@ -136,6 +137,33 @@ def test_a_leaf_node_gets_no_second_stream_when_the_domain_is_left_out(lab):
     assert client.stream_names() == [] and env.js.count() == 0
 
 
+def test_subjects_that_the_server_maps_into_the_stream_are_sent(lab):
+    env = lab.env(nats=lab.nats(config='mappings { "outbox.>": "events.>" }'))
+    env.js.create_stream(subjects=["events.>"])
+    env.js.api("STREAM.CREATE.COPY", {"name": "COPY", "mirror": {"name": "OUTBOX"}})
+    Report(env).expect("subjects", "ok", "through a mapping")
+    env.emit_many(300, aggregates=100)
+    assert "do not cover" not in env.drain().stderr
+    assert {message.subject for message in env.assert_delivered()} == {"events.order.changed"}
+    assert_clean(env, verified=300)
+    env.wait_messages(300, "COPY")
+    env.js.update_stream(max_msgs_per_subject=1000)
+    Report(env).expect("stream_settings", "warning", "subjects that the server maps")
+
+
+def test_subjects_that_lead_to_another_stream_are_not_sent(lab):
+    env = lab.env(nats=lab.nats(config='mappings { "outbox.order.>": "events.>", "outbox.user.>": "theirs.>" }'))
+    env.js.create_stream(subjects=["events.>"])
+    env.js.create_stream("THEIRS", ["theirs.>"])
+    stray, mapped = env.emit("user"), env.emit("order")
+    env.start()
+    env.wait_state(mapped)
+    wait_until(lambda: "do not cover outbox.user.changed" in last_error(env, stray), "the reason")
+    assert env.js.stream_info("THEIRS")["state"]["last_seq"] == 0
+    env.nats.reload('mappings { "outbox.>": "events.>" }')
+    env.wait_state(stray)
+
+
 def test_doctor_shows_where_the_stream_differs_from_the_settings_and_its_remedy_works(env):
     env.configure(stream_max_age="90m")
     env.emit()
@@ -171,3 +199,21 @@ def test_doctor_names_the_options_that_break_a_promise(lab, version, config, lev
     report = Report(env)
     report.expect("stream_settings", level, pattern)
     assert not any("every promise holds" in check["message"] for check in report.checks)
+
+
+def test_doctor_foresees_that_a_publisher_refuses_another_system(lab, env):
+    env.emit()
+    env.drain()
+    other = lab.nats()
+    assert_both_say(env, "may be the wrong system.*does not exist there.*confirm nats", "--nats-url", other.url)
+    other.client().create_stream()
+    assert_both_say(env, "may be the wrong system.*confirm nats", "--nats-url", other.url)
+    assert Report(env, nats_url=f"nats://127.0.0.1:{lab.proxy(env.nats.port).port}").levels("streams") == {"ok"}
+
+
+def test_doctor_foresees_that_a_lost_stream_of_someone_else_is_not_created(env):
+    env.js.create_stream()
+    env.emit()
+    env.drain()
+    env.js.delete_stream()
+    assert_both_say(env, "outboxd did not create")
