@@ -19,7 +19,7 @@ def test_defaults(env):
 
 
 def test_a_setting_can_be_changed_shown_and_reset(env):
-    for name, value in [("stream", "EVENTS"), ("subject", "a.{aggregate_id}.x-{event_type}"), ("source", "urn:é"),
+    for name, value in [("stream", "EVENTS"), ("subject", "a.{aggregate_id}.x-{event_type}"), ("source", "urn:%C3%A9"),
                         ("create_stream", "false"), ("stream_replicas", "3"), ("stream_max_age", "forever"),
                         ("max_event_bytes", "2048"), ("resend_window", "250ms"), ("on_loss", "continue"),
                         ("retention", "5s"), ("retention_max", "12h"), ("hold_consumers", "none")]:

@@ -42,7 +42,7 @@ class Env:
     def sql(self, query: Any, params: Params = None, conn: Optional[psycopg.Connection] = None) -> list[tuple]:
         """The rows of a statement, run on `conn`, or else committed at once by the superuser."""
         cursor = (conn or self._own_connection()).execute(query, params)
-        return cursor.fetchall() if cursor.description else []
+        return cursor.fetchall() if cursor.rownumber is not None else []
 
     def one(self, query: Any, params: Params = None, conn: Optional[psycopg.Connection] = None) -> Any:
         """The single value that a query returns."""

@@ -168,7 +168,7 @@ class Postgres:
     def sql(self, query: Any, params: Optional[Sequence[Any]] = None, database: str = "postgres") -> list[tuple]:
         with self.connect(database) as connection:
             cursor = connection.execute(query, params)
-            return cursor.fetchall() if cursor.description else []
+            return cursor.fetchall() if cursor.rownumber is not None else []
 
     def create_database(self, name: Optional[str] = None, encoding: str = "UTF8", owner: str = "postgres") -> str:
         name = name or f"db_{secrets.token_hex(4)}"
