@@ -13,6 +13,7 @@ from .proxy import TO_SERVER, nats_frames
 from .system import wait_until
 
 SECOND = 10**9  # JetStream's durations are in nanoseconds
+PROBE = b"NATS/1.0\r\nNats-Expected-Stream:"  # how a message begins that only asks which stream takes a subject
 
 
 class Wire:
@@ -42,10 +43,10 @@ class Wire:
     def _inspect(self, direction: str, frame: bytes) -> Optional[bytes]:
         line, _, rest = frame.partition(b"\r\n")
         words = line.decode().split()
-        if direction == TO_SERVER and words[0] == "HPUB":
+        if direction == TO_SERVER and words[0] == "HPUB" and not rest.startswith(PROBE):
             self.sent.append(Message(words[1], "", rest[:int(words[-2])], b""))
             return frame if self.passes(self.sent[-1]) else None
-        if direction == TO_SERVER and words[0] == "PUB":
+        if direction == TO_SERVER and words[0] in ("PUB", "HPUB"):
             self.requests.append(words[1])
         if words[0] == "MSG" and rest.startswith((b'{"stream":', b'{"error":')):
             body = self.answer(rest[:-2])
