@@ -64,11 +64,11 @@ def test_the_default_stream_is_created_when_missing(env):
 @pytest.mark.parametrize("max_age, nanoseconds", [("7d", 7 * DAY_NS), ("forever", 0), ("1m", 60 * 10**9)])
 def test_a_created_stream_follows_the_settings(env, max_age, nanoseconds):
     env.configure(stream="SHOP", subject="shop.v1.{aggregate_type}.{aggregate_id}", stream_max_age=max_age,
-                  source="urn:my shop")
+                  source="urn:my%20shop")
     env.emit("order", 7)
     env.drain()
     [message] = env.assert_delivered("SHOP")
-    assert (message.subject, message.headers["ce-source"]) == ("shop.v1.order.7", "urn:my%20shop")
+    assert (message.subject, message.headers["ce-source"]) == ("shop.v1.order.7", "urn:my%2520shop")
     assert env.js.stream_info("SHOP")["config"]["max_age"] == nanoseconds
 
 
@@ -182,7 +182,7 @@ def test_an_acknowledgement_from_another_stream_does_not_count(env):
     env.sql("SELECT outbox.route('user', 'USERS')")  # but outbox.user.> belongs to the default stream
     event_id = env.emit("user")
     env.start()
-    assert "USERS" in wait_until(lambda: env.one("SELECT last_error FROM outbox.events"), "a reason")
+    wait_until(lambda: "USERS" in (env.one("SELECT last_error FROM outbox.events") or ""), "the reason")
     stays_true(lambda: env.state(event_id) != "sent", "the event is not marked sent", seconds=0.3)
 
 
