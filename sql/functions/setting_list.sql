@@ -7,7 +7,7 @@ LANGUAGE sql IMMUTABLE AS $$
     ('subject', 'outbox.{aggregate_type}.{event_type}', 'subject', 'The subject template'),
     ('source', NULL, 'name', 'The ce-source of every message; tells outboxes on one stream apart'),
     ('create_stream', 'true', 'boolean', 'Create the default stream when it is missing'),
-    ('stream_replicas', 'auto', 'replicas', 'Replicas of a created stream; auto is 3 on a cluster, else 1'),
+    ('stream_replicas', 'auto', 'replicas', 'Replicas of a created stream; auto is 3 on a cluster that can keep them, else 1'),
     ('stream_max_age', '30d', 'duration or forever', 'How long a created stream keeps messages'),
     ('stream_max_bytes', 'unlimited', 'size', 'How large a created stream may grow; a full one refuses new events'),
     ('max_event_bytes', '1000000', 'bytes', 'The most that payload and headers may hold'),

@@ -125,4 +125,5 @@ def test_pg_upgrade_needs_no_operator(lab, env):
     new.emit_many(50, aggregates=5)
     new.drain()
     assert {message.headers["ce-epoch"] for message in new.assert_delivered()} == {"1"}
-    assert "up to date" in new.run("migrate").stdout
+    migrated = new.run("migrate")
+    assert "up to date" in migrated.stdout and "put back" not in migrated.stderr
