@@ -114,7 +114,7 @@ static int64_t drain(struct publisher *publisher, int64_t now_ms)
     ending->was_empty = empty;
     /* The first check of a stream may find a loss, and so more to send. */
     bool checking =
-        publisher->lease.boot == 0 || publisher->loading ||
+        publisher->lease.boot == 0 || publisher->loading || watch_suspects_loss(publisher) ||
         (publisher->stats.nats_up && publisher->home.state != HOME_HERE) ||
         (publisher->stats.lanes_held > 0 && publisher->stats.nats_up && watch_is_checking(publisher));
     if (ending->upto >= 0 && (now_ms < ending->ask_ms || checking))

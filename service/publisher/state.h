@@ -54,8 +54,9 @@ struct watch {
     int64_t top_after_ms;        /* when a routine check next asks for the highest receipt */
     int64_t unanswered_since_us; /* of the first send since the last reply, or 0 */
     int failures, deferrals;
-    bool judged;     /* a check has ruled on this connection */
-    bool recognised; /* a full check has passed on this connection, and none has failed since */
+    bool judged;        /* a check has ruled on this connection */
+    bool unproven_loss; /* the last check missed acknowledged messages, and could not declare that */
+    bool recognised;    /* a full check has passed on this connection, and none has failed since */
     uint64_t proof_mark;
     bool warned_weaker;
     bool read_back; /* the last full check and every read-back since have read to the stream's end */
@@ -227,6 +228,8 @@ void watch_hurry(struct publisher *publisher);
 void watch_report_all(struct publisher *publisher, const char *reason);
 /* Whether some stream's first check since it closed is still to come. */
 bool watch_is_checking(const struct publisher *publisher);
+/* Whether some stream may have lost events, which would have to be sent again. */
+bool watch_suspects_loss(const struct publisher *publisher);
 /* Whether it is a stray, or its checks have yet to show that on this connection. */
 bool watch_may_be_stray(const struct publisher *publisher);
 void watch_free(struct publisher *publisher);

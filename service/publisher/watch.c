@@ -168,6 +168,7 @@ static void take_verdict(struct watch *watch, struct inspection *inspection, int
     bool testifies =
         inspection->claim.number != 0 && verdict != VERDICT_SUSPECT && verdict != VERDICT_REVISED;
     watch->judged = watch->judged || (verdict != VERDICT_CLAIMED && verdict != VERDICT_REVISED);
+    watch->unproven_loss = inspection->missing.stream_seq > 0 && !inspection->lost;
     if (testifies)
         inquiry_testify(&watch->inquiry, inspection->claim.number, inspection->opposes);
     if (verdict == VERDICT_PASSED)
@@ -338,6 +339,16 @@ bool watch_is_checking(const struct publisher *publisher)
         if (watch != NULL && watch->in_use && watch->state != STREAM_HALTED && watch->failures == 0 &&
             (!relay_stream_is_open(publisher->relay, id) ||
              relay_plan_check(publisher->relay, id).kind == CHECK_LANES))
+            return true;
+    }
+    return false;
+}
+
+bool watch_suspects_loss(const struct publisher *publisher)
+{
+    for (int id = 1; id < publisher->watch_top; id++) {
+        const struct watch *watch = publisher->watches[id];
+        if (watch != NULL && watch->in_use && watch->state == STREAM_OK && watch->unproven_loss)
             return true;
     }
     return false;

@@ -95,11 +95,11 @@ def test_stream_of_another_owner_is_filled_again_but_not_created(env):
     env.nats.restart()
     publisher.wait_log("OUTBOX does not exist.*leaves that to its owner")
     assert publisher.stop() == 0
-    env.start().wait_log("leaves that to its owner")
+    assert "leaves that to its owner" in env.run("run", "--drain", "--timeout", "2s", code=3).stderr
     assert env.js.stream_names() == []
 
     env.js.create_stream(storage="memory")
-    wait_mended(env)
+    env.drain()
     env.assert_delivered()
 
 
@@ -129,6 +129,16 @@ def test_loss_is_noticed_after_others_have_refilled_and_purged_the_stream(env, p
     env.start() if publisher == "stopped" else running.thaw()
     wait_mended(env)
     check_stream([message for message in env.messages() if message.subject != "outbox.stranger"], env.expected())
+
+
+def test_older_store_that_was_refilled_and_purged_is_left_to_verify(env):
+    """The stream is then just as after a plain purge, which is no reason to resend."""
+    env.nats.put_back(send_around_a_copy(env))
+    for _ in range(40):
+        env.js.js_publish("outbox.stranger", b"x")
+    env.js.purge_stream()
+    env.drain()
+    assert "missing" in env.run("verify", code=1).stdout
 
 
 def test_time_of_creation_that_a_restart_has_moved_is_not_loss(env):

@@ -2,7 +2,6 @@
 
 import contextlib
 
-import psycopg
 import pytest
 
 from support import stays_true, wait_until
@@ -30,6 +29,8 @@ def assert_no_harm(env):
 def assert_is_stray(publisher):
     publisher.wait_log(STRAY, "error")
     publisher.wait_for(lambda: publisher.metric("outboxd_lanes_held") == 0, "the stray to hold no lanes")
+    ready = publisher.get("/readyz")
+    assert ready.status == 503 and "wrong NATS system" in ready.text
 
 
 @pytest.mark.threads
@@ -134,8 +135,8 @@ def test_stray_goes_on_to_the_right_address_in_its_list(env, other):
     assert other.client().stream_names() == []
 
 
-def confirm(env):
-    return env.one("SELECT outbox.confirm_nats()")
+def confirm(env, code=0):
+    return env.run("confirm", "nats", database_url=env.url(env.role("operator")), code=code)
 
 
 @pytest.mark.parametrize("history", ["recent", "resent", "given up"])
@@ -143,19 +144,18 @@ def test_deliberate_move_to_an_empty_system(env, other, history):
     send_some(env)
     if history != "recent":
         env.sql("UPDATE outbox.receipt SET sent_at = sent_at - interval '1 hour'")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="no publisher is connected"):
-        confirm(env)
+    assert "no publisher is connected" in confirm(env, code=3).stderr
     old = env.start()
     wait_shares(env, [16])
     new = env.start(nats_url=other.url, listen=True)
     assert_is_stray(new)
     wait_until(lambda: env.one("SELECT count(*) FROM outbox.publisher WHERE notes->'stray' = 'true'"), "its heartbeat")
-    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="Stop it first"):
-        confirm(env)
+    assert "Stop it first" in confirm(env, code=3).stderr
     old.stop()
     env.emit("invoice")
 
-    assert confirm(env) == f"127.0.0.1:{other.port}"
+    confirm(env)
+    assert [entry["address"] for entry in journal(env, "confirm_nats")] == [f"127.0.0.1:{other.port}"]
     wait_until(lambda: journal(env, "loss"), "the missing history to be noticed")
     if history != "recent":
         assert journal(env, "loss")[0]["state"] == "halted"
