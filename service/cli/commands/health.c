@@ -41,7 +41,7 @@ const struct command command_health = {
     .flags =
         (const struct flag[]){
             {"listen", "ADDRESS", HTTP_LISTEN_DEFAULT, "Where the publisher listens", FLAG_VARIABLE},
-            {"ready", NULL, NULL, "Ask /readyz: whether it reaches both servers", 0},
+            {"ready", NULL, NULL, "Ask /readyz: whether it can get events stored", 0},
             {0},
         },
     .run = run,
