@@ -27,17 +27,20 @@ BEGIN
     END IF;
     PERFORM outbox.keep_in_step();
 
-    IF outbox.home_standing() = 'home' THEN
-        -- A script that is run twice must neither fail nor erase what the copy has done since.
-        IF kind = 'moved' OR (SELECT j.detail ->> 'as' <> 'moved' FROM outbox.journal j WHERE j.action = 'confirm'
-                              ORDER BY j.id DESC LIMIT 1) THEN
-            RETURN false;
-        ELSIF EXISTS (SELECT FROM (SELECT r.sent_at FROM outbox.receipt r ORDER BY r.event DESC LIMIT 1) newest
-                      WHERE newest.sent_at > own.checked_at) THEN
-            RAISE EXCEPTION 'outbox: this database is publishing as the outbox''s home, and a copy forgets its events'
-                USING ERRCODE = 'object_not_in_prerequisite_state',
-                      HINT = 'If it is a copy all the same, stop its publishers, restart PostgreSQL, and confirm again.';
-        END IF;
+    IF kind = 'moved' AND outbox.home_standing() = 'home' THEN
+        -- A snapshot that has passed for a failover must still outrank its original, should that come back.
+        PERFORM outbox.home_write(true), outbox.make_durable();
+        RETURN false;
+    -- A script that is run twice must neither fail nor erase what the copy has done since.
+    ELSIF kind = 'copy' AND outbox.home_standing() <> 'doubt' AND (
+        SELECT j.detail @> jsonb_build_object('as', 'copy', 'stream', outbox.get_setting('stream'))
+        FROM outbox.journal j WHERE j.action = 'confirm' ORDER BY j.id DESC LIMIT 1)
+    THEN
+        RETURN false;
+    ELSIF outbox.home_standing() = 'home' AND own.used THEN
+        RAISE EXCEPTION 'outbox: this database is publishing as the outbox''s home, and a copy forgets its events'
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'If it is a copy all the same, stop its publishers, restart PostgreSQL, and confirm again.';
     END IF;
     IF kind = 'moved' THEN
         PERFORM outbox.home_move_in(false);
@@ -53,7 +56,7 @@ BEGIN
         IF NOT same_stream THEN
             DELETE FROM outbox.routing;
         END IF;
-        detail := jsonb_build_object('forgotten', outbox.forget_inherited());
+        detail := jsonb_build_object('stream', outbox.get_setting('stream'), 'forgotten', outbox.forget_inherited());
         PERFORM outbox.home_start_anew();
     END IF;
     PERFORM outbox.note('confirm', NULL, detail || jsonb_build_object('as', kind, 'source', outbox.get_setting('source')));

@@ -26,6 +26,10 @@ BEGIN
         reason := 'the database has gone back in time: the stream holds events that it does not know';
     END IF;
     IF reason IS NOT NULL THEN
+        -- No emit has seen the server start, so only a backend crashed, and every event so far is as it was.
+        IF NOT own.confirmed AND own.checked_boot IS NOT NULL AND pg_sequence_last_value('outbox.inherited') = -1 THEN
+            PERFORM setval('outbox.inherited', outbox.relay_peek());
+        END IF;
         -- An inherited event must not come in a lower epoch than the one before it.
         UPDATE outbox.instance i SET epoch = known_epoch WHERE i.epoch < known_epoch;
         started := outbox.new_epoch(reason, lowest);

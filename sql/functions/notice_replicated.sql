@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION outbox.notice_replicated() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF pg_sequence_last_value('outbox.in_step') <> 0 AND NEW.id > outbox.relay_peek() THEN
-        PERFORM setval('outbox.in_step', 0);
+        PERFORM setval('outbox.inherited', -1), setval('outbox.arrived_in', 0), setval('outbox.in_step', 0);
     END IF;
     RETURN NEW;
 END

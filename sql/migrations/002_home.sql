@@ -2,14 +2,15 @@
 
 -- Where this row was written. A dump, a template or a subscription carries the values along, but gives the row
 -- another database, table or transaction. A restart, a failover and pg_upgrade keep all three.
+-- It has no key, so that pg_repack and pg_squeeze, which would write the row anew, pass over it.
 CREATE TABLE outbox.home (
-    only_row     boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     database_oid oid NOT NULL,
     table_oid    oid NOT NULL,
     xact         xid,
     -- Of two live databases, the one that an operator confirmed later is the home.
     confirmed_at timestamptz NOT NULL
 );
+ALTER TABLE outbox.home REPLICA IDENTITY FULL;
 
 -- What publishers have found out about this database. Apart from outbox.home, whose row must not change.
 CREATE TABLE outbox.standing (

@@ -112,7 +112,10 @@ def test_copy_keeps_its_own_events_through_a_restart(lab, env):
     copy.emit(event_type="second")
     copy.run("confirm", "copy", *STAGING)
     copy.drain()
+    copy.pg.restart()
+    assert not copy.run("confirm", "copy", *STAGING, "--json").json()["changed"]
     assert sent(copy, "STAGING") == [("first", 1), ("second", 2)]
+    copy.assert_delivered("STAGING")
 
 
 @pytest.mark.parametrize("clone", [by_template, by_dump])
@@ -155,6 +158,15 @@ def test_confirming_a_move_stops_the_old_home(lab, env):
     wait_shares(env, [])
     env.emit(event_type="late")
     stays_true(lambda: sent(env)[3:] == [("moved", 4)], "the old home sends nothing more")
+
+
+def test_snapshot_that_has_passed_for_a_failover_outranks_its_original_once_confirmed(lab, env):
+    moved = by_base_backup(lab, env)
+    moved.start()
+    moved.wait_sent()
+    moved.run("confirm", "moved")
+    wait_metric(env.start(listen=True), "outboxd_in_doubt")
+    moved.wait_state(moved.emit())
 
 
 def test_snapshot_is_noticed_by_messages_that_are_newer_than_its_start(lab, env):
@@ -208,6 +220,8 @@ def test_template_without_events_needs_no_operator_unless_its_source_was_chosen(
     tenant.drain(code=3 if named else 0)
     assert (source(tenant) == source(template)) == named
     assert [message.headers["ce-source"] for message in tenant.messages()] == ([] if named else [source(tenant)])
+    if not named:
+        assert "publishing as the outbox's home" in tenant.run("confirm", "copy", *STAGING, code=3).stderr
 
 
 def test_upkeep_of_the_home_raises_no_doubt(env):
@@ -223,6 +237,9 @@ def test_upkeep_of_the_home_raises_no_doubt(env):
 
 
 def test_home_that_publishes_cannot_be_made_a_copy_by_mistake(env):
+    env.drain()
+    env.pg.restart()
+    env.drain()
     assert "publishing as the outbox's home" in env.run("confirm", "copy", *STAGING, code=3).stderr
     assert "moved, copy or nats" in env.run("confirm", "move", code=2).stderr
     env.drain()
