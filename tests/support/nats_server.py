@@ -1,7 +1,9 @@
 """A nats-server with JetStream, or a cluster of them, of the test's own."""
 
+import contextlib
 import os
 import secrets
+import shutil
 import signal
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
@@ -129,18 +131,39 @@ class Nats:
                 f'routes: [{routes}] }}\n')
 
     def start(self) -> "Nats":
-        for node in self.nodes:
-            if not node.running:
-                node.start()
+        new = not any(node.store.exists() for node in self.nodes)
+        self._start_nodes()
         if len(self.nodes) > 1:
+            if new:
+                self._found_cluster()
             self.wait_ready()
         return self
 
-    def wait_ready(self) -> None:
-        """Until the cluster can place a stream on every node."""
+    def _start_nodes(self) -> None:
+        for node in self.nodes:
+            if not node.running:
+                node.start()
+
+    def _found_cluster(self) -> None:
+        """On 2.10.27, about one new cluster in 25 never admits its third node. It holds nothing yet, so it is made
+        anew."""
+        for _ in range(5):
+            with contextlib.suppress(AssertionError):
+                return self._place_probe(15)
+            self.kill()
+            for node in self.nodes:
+                shutil.rmtree(node.store)
+            self._start_nodes()
+
+    def _place_probe(self, timeout: float) -> None:
         with self.client(timeout=3) as client:
             wait_until(lambda: client.create_stream("PROBE", ["_probe"], num_replicas=len(self.nodes),
-                                                    storage="memory"), "the cluster to form", 120, ignore=NatsError)
+                                                    storage="memory"), "the cluster to form", timeout, ignore=NatsError)
+
+    def wait_ready(self) -> None:
+        """Until the cluster can place a stream on every node."""
+        self._place_probe(120)
+        with self.client(timeout=3) as client:
             wait_until(lambda: "PROBE" not in client.stream_names() or client.delete_stream("PROBE"),
                        "the probe stream to go", ignore=NatsError)
 
