@@ -19,11 +19,12 @@ enum outcome {
     OUTCOME_EXCUSED,     /* this user may not look at the stream, so the check shows nothing */
     OUTCOME_FAILED,      /* for a reason that every node would give */
     OUTCOME_UNREACHABLE, /* no answer, or a stale one */
-    OUTCOME_STALLED,     /* the check is still running, and gets nowhere */
+    OUTCOME_STALLED,     /* a read-back gets nowhere, which a check without lanes would not show */
     OUTCOME_STRAY,
-    OUTCOME_DEFERRED, /* no stray, but a publisher with lanes must create or mend the stream first */
-    OUTCOME_STORED,   /* of a send */
-    OUTCOME_TURNED_AWAY,
+    OUTCOME_DEFERRED,    /* no stray, but a publisher with lanes must create or mend the stream first */
+    OUTCOME_STORED,      /* of a send */
+    OUTCOME_DENIED,      /* to this login */
+    OUTCOME_TURNED_AWAY, /* with no word from the stream */
     OUTCOME_UNANSWERED,
 };
 
@@ -32,11 +33,15 @@ struct stream_note {
     bool failing;
     int64_t checked_ms; /* when the last check that passed began */
     int64_t stored_ms;
+    int64_t failing_ms; /* since when */
+    int64_t resting_ms; /* since when it rests because of this stream */
 };
 
 struct stream_readiness {
     struct stream_note note;
     bool in_use, tried, stray;
+    bool only_denied;         /* of the sends that fail */
+    int64_t excused_until_ms; /* the failure has followed the lanes, so handing them over is of no use */
     int64_t checks_fail_ms, sends_fail_ms; /* since when */
     bool other_works;                      /* for a publisher that is no worse elsewhere */
     int64_t outdone_ms;                    /* when that one was heard to have succeeded since */
@@ -47,8 +52,9 @@ struct readiness {
     enum readiness_state state;
     int64_t connected_ms;
     int moves;             /* since all was well */
-    int rests;             /* since an event was stored */
-    int64_t rest_until_ms; /* without lanes it cannot see that sends work again, so it waits */
+    int rests;             /* in close succession */
+    int64_t rested_ms;     /* when the last one began */
+    int64_t rest_until_ms; /* without lanes it cannot see that sends and read-backs work again, so it waits */
     struct stream_readiness streams[RELAY_STREAMS_MAX];
 };
 
@@ -59,6 +65,7 @@ bool readiness_take(struct readiness *readiness, int stream, enum outcome outcom
                     int64_t now_ms);
 /* Another publisher's notes, by stream. */
 struct peer_notes {
+    bool same_login;
     struct stream_note streams[RELAY_STREAMS_MAX];
 };
 /* After each heartbeat. The others' notes are needed only while readiness_wants_notes. */

@@ -40,6 +40,7 @@ struct reply {
     uint64_t ticket;
     enum reply_kind kind;
     bool duplicate;
+    bool unheard; /* the server found nobody to give it to */
     int64_t stream_seq;
     uint64_t stream_hash; /* reply_hash of the stream that stored it, or refused a probe */
     char *reason;         /* unless stored; whoever holds the reply frees it */

@@ -159,7 +159,8 @@ static void on_reply(void *argument, uint64_t ticket, natsMsg *message)
 {
     struct sender *sender = argument;
     struct reply reply = {.ticket = ticket, .kind = REPLY_UNAVAILABLE};
-    if (natsMsg_GetDataLength(message) > 0)
+    reply.unheard = natsMsg_GetDataLength(message) == 0;
+    if (!reply.unheard)
         reply_parse(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message), &reply);
     else
         reply.reason = memory_copy_text("no stream answers on the subject: it is missing, or has no leader");

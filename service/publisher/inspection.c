@@ -162,6 +162,7 @@ static bool read_back(struct inspection *inspection, int64_t after)
 {
     const struct stream_info *info = &inspection->info;
     struct reading reading = {.reached = after > info->last_seq ? 0 : after};
+    inspection->reading = true;
     for (;; reading.repeats++) {
         if (!read_once(inspection, &reading.reached))
             return false;

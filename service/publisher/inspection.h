@@ -68,9 +68,11 @@ struct inspection {
     struct stream_info info;
     struct sighting top; /* the database's highest receipt */
     struct sighting missing;
-    _Atomic int64_t reading_since_ms; /* while it waits for the next message of a read-back, else 0 */
+    _Atomic int64_t reading_since_ms; /* while it waits for a message of the stream, else 0 */
     bool blind;                       /* it may not look at the stream */
     bool unsure;                      /* or at a message */
+    bool examined;                    /* it has looked at one */
+    bool reading;                     /* it has come as far as the read-back */
     bool opposes;
     char weaker[700]; /* what could not be done for lack of rights, or empty */
     bool read_to_end; /* the stream has been read back */

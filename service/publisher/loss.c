@@ -29,15 +29,18 @@ struct sighting loss_parse_receipt(const cJSON *receipt)
 static bool examine(struct inspection *inspection, const struct sighting *sighting, enum finding *finding)
 {
     *finding = sighting->stream_seq > inspection->info.last_seq ? FOUND_LOSS : FOUND_NOTHING;
-    if (*finding == FOUND_LOSS || sighting->stream_seq == 0)
+    /* In a work queue or an interest stream, only fetching a whole message would show its id. */
+    if (*finding == FOUND_LOSS || sighting->stream_seq == 0 || !inspection->info.readable)
         return true;
     struct buffer text = {0};
     char expected[UUID_TEXT_SIZE];
     text_format_uuid(sighting->identity.event_id, expected);
     bool present = false;
+    inspection->reading_since_ms = clock_now_ms();
     bool asked = sighting->stream_seq < inspection->info.first_seq ||
                  stream_check_id(inspection->broker, inspection->spec.name, sighting->stream_seq, expected,
                                  &present, &text, &inspection->error);
+    inspection->reading_since_ms = 0;
     uint8_t id[UUID_BYTES];
     int generation;
     if (!present)
@@ -49,6 +52,7 @@ static bool examine(struct inspection *inspection, const struct sighting *sighti
     else if (generation == sighting->identity.generation)
         *finding = FOUND_RECEIPT;
     buffer_free(&text);
+    inspection->examined = inspection->examined || present;
     inspection->unsure = inspection->unsure || !asked;
     return asked || inspection_excuse(inspection, "a loss in the stream goes unnoticed once other messages "
                                                   "have taken its place");
@@ -232,5 +236,7 @@ bool loss_look_into_claim(struct inspection *inspection)
     if (!examine(inspection, &claimed, &finding))
         return false;
     inspection->opposes = finding != FOUND_LOSS && !inspection->unsure;
-    return true;
+    /* The claimant may have no lanes, and so leave the loss to this publisher. */
+    return finding != FOUND_LOSS || inspection->check.kind == CHECK_FULL ||
+           inspection_conclude(inspection, VERDICT_SUSPECT);
 }

@@ -19,7 +19,8 @@ static cJSON *write_stream(const struct watch *watch, int64_t now_ms)
     cJSON *item = cJSON_CreateObject();
     json_add_int(item, "id", watch->id);
     json_add_int(item, "era", watch->era);
-    cJSON_AddBoolToObject(item, "failing", note->failing);
+    add_age(item, "failing_ms", note->failing_ms, now_ms);
+    add_age(item, "resting_ms", note->resting_ms, now_ms);
     add_age(item, "checked_ms", note->checked_ms, now_ms);
     add_age(item, "stored_ms", note->stored_ms, now_ms);
     if (own->answered != 0) {
@@ -70,6 +71,18 @@ static int64_t read_age(const cJSON *object, const char *name, int64_t noted_ms)
     return cJSON_IsNumber(json_member(object, name)) ? MAX_OF(1, noted_ms - json_int(object, name)) : 0;
 }
 
+static struct stream_note read_note(const cJSON *item, int64_t noted_ms)
+{
+    int64_t failing_ms = read_age(item, "failing_ms", noted_ms);
+    return (struct stream_note){
+        .failing = failing_ms != 0,
+        .failing_ms = failing_ms,
+        .resting_ms = read_age(item, "resting_ms", noted_ms),
+        .checked_ms = read_age(item, "checked_ms", noted_ms),
+        .stored_ms = read_age(item, "stored_ms", noted_ms),
+    };
+}
+
 /* One that has not yet loaded this era has no claim, and has answered none. */
 static struct testimony read_testimony(const cJSON *item, int era)
 {
@@ -113,9 +126,10 @@ void notes_hear(struct publisher *publisher, const cJSON *peers)
         for (const cJSON *peer = peers->child; peer != NULL; peer = peer->next, note++) {
             const cJSON *item = find_stream(peer, id);
             int64_t noted_ms = sent_ms - json_int(peer, "age_ms");
-            note->streams[id] =
-                (struct stream_note){json_bool(item, "failing"), read_age(item, "checked_ms", noted_ms),
-                                     read_age(item, "stored_ms", noted_ms)};
+            const char *login = json_text(peer, "login");
+            note->same_login = login != NULL && publisher->connection != NULL &&
+                               strcmp(login, publisher->connection->site.login) == 0;
+            note->streams[id] = read_note(item, noted_ms);
             if (item != NULL)
                 testimonies[witnesses++] = read_testimony(item, watch->era);
         }

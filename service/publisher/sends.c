@@ -151,9 +151,12 @@ static void on_replies(void *argument, const struct reply *replies, size_t count
             park(publisher, item, why.text, now_us);
         } else if (reply->kind == REPLY_UNAVAILABLE) {
             turn_away(publisher, item, reply->reason, now_us);
-            /* A user that may not look at the stream has no other sign of a node that is cut off. */
-            standing_take(publisher, watch->id,
-                          watch->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_TURNED_AWAY, now_us / 1000);
+            /* A refusal by the stream shows that the way there works. A user that may not look at the
+             * stream has no other sign than this of a node that is cut off. */
+            if (reply->unheard)
+                standing_take(publisher, watch->id,
+                              watch->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_TURNED_AWAY,
+                              now_us / 1000);
         } else if (reply->stream_hash != watch->name_hash) {
             sender_forget_mappings(publisher->connection->sender);
             turn_away(publisher, item, "another stream takes its subject", now_us);
@@ -192,7 +195,7 @@ static void on_denied(void *argument, const char *subject)
     publisher->stats.faults[FAULT_UNAVAILABLE] += count;
     if (count > 0) {
         log_warn("%s; its events stay pending", why.text);
-        blame_silent(publisher, OUTCOME_TURNED_AWAY, RELAY_NEVER);
+        blame_silent(publisher, OUTCOME_DENIED, RELAY_NEVER);
     }
     publisher_step(publisher);
 }

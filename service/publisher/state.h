@@ -46,6 +46,7 @@ struct watch {
     struct stream_info info;  /* from the last check; without json if it may not be looked at */
     struct sighting witness;  /* the highest acknowledged */
     struct sighting anchor;   /* the witness of the last check, which was still there */
+    struct sighting top;      /* the highest receipt at the last look, while it is above the witness */
     struct buffer unrecorded; /* sightings whose marks may have been lost */
 
     struct inspection *running;
@@ -53,6 +54,7 @@ struct watch {
     int64_t check_after_ms, routine_ms;
     int64_t top_after_ms;        /* when a routine check next asks for the highest receipt */
     int64_t unanswered_since_us; /* of the first send since the last reply, or 0 */
+    int64_t reread_after_ms;     /* when a read-back that was excused may be tried again */
     int failures, deferrals;
     bool judged;        /* a check has ruled on this connection */
     bool unproven_loss; /* the last check missed acknowledged messages, and could not declare that */

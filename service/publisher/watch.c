@@ -15,8 +15,9 @@ enum {
     DOUBT_PAUSE_MS = 200,
     /* Two publishers on two copies of a stream each find their own last message in place. */
     TOP_PAUSE_MS = 5000,
-    /* A read-back that gets no message for this long counts against the node. */
+    /* A check that gets no message for this long, while events wait for one, counts against the node. */
     STALL_MS = 4000,
+    REREAD_PAUSE_MS = 60000,
     UNRECORDED_MAX = 32768,
 };
 
@@ -65,15 +66,27 @@ void watch_report_all(struct publisher *publisher, const char *reason)
     }
 }
 
+/* A limit on consumers may have excused a read-back for the moment only. Until one succeeds, no
+ * checkpoint is saved. */
+static void read_back_again(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
+{
+    if (watch->read_back || inspection->check.kind != CHECK_ROUTINE || !inspection->examined ||
+        inspection->unsure || now_ms < watch->reread_after_ms)
+        return;
+    watch->reread_after_ms = now_ms + REREAD_PAUSE_MS;
+    relay_close_stream(watch->publisher->relay, watch->id, false, now_ms * 1000);
+}
+
 static void pass(struct watch *watch, struct inspection *inspection, int64_t now_ms)
 {
     struct publisher *publisher = watch->publisher;
     bool busy = watch->anchor.stream_seq != watch->witness.stream_seq;
     if (watch->failures > 0)
         log_info("stream %s is available again", watch->name);
-    if (inspection->weaker[0] != '\0' && !watch->warned_weaker)
+    if (inspection->weaker[0] != '\0' && inspection->serving && !watch->warned_weaker) {
         log_warn("%s", inspection->weaker);
-    watch->warned_weaker = watch->warned_weaker || inspection->weaker[0] != '\0';
+        watch->warned_weaker = true;
+    }
     watch->failures = watch->deferrals = 0;
     watch->recognised = true;
     inquiry_close(&watch->inquiry);
@@ -83,6 +96,7 @@ static void pass(struct watch *watch, struct inspection *inspection, int64_t now
     if (watch->witness.stream_seq == 0)
         watch->witness = inspection->witness = inspection->top;
     watch->anchor = inspection->witness;
+    watch->top = inspection->top;
     stream_info_free(&watch->info);
     watch->info = inspection->info;
     inspection->info.json = NULL;
@@ -94,9 +108,28 @@ static void pass(struct watch *watch, struct inspection *inspection, int64_t now
     if (inspection->serving) {
         relay_check_passed(publisher->relay, &inspection->check, watch->info.last_seq);
         report(watch, "");
+        read_back_again(watch, inspection, now_ms);
     }
     standing_take(publisher, watch->id, inspection->blind ? OUTCOME_EXCUSED : OUTCOME_PASSED,
                   inspection->began_ms);
+}
+
+static void take_failure(struct watch *watch, const struct inspection *inspection, enum outcome outcome)
+{
+    /* A failed statement says nothing of NATS. */
+    if (inspection->error.sqlstate[0] == '\0')
+        standing_take(watch->publisher, watch->id, outcome, inspection->began_ms);
+}
+
+static enum outcome outcome_of_failure(const struct inspection *inspection)
+{
+    const struct error *error = &inspection->error;
+    if (inspection->verdict == VERDICT_STRAY)
+        return OUTCOME_STRAY;
+    if (inspection->reading)
+        return OUTCOME_STALLED;
+    return error->kind == ERROR_UNAVAILABLE || error->api_code == API_NO_LEADER ? OUTCOME_UNREACHABLE
+                                                                                : OUTCOME_FAILED;
 }
 
 static void fail(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
@@ -108,6 +141,11 @@ static void fail(struct watch *watch, const struct inspection *inspection, int64
     if (inspection->check.kind != CHECK_FULL && watch->witness.stream_seq > inspection->witness.stream_seq) {
         log_warn("could not check a stream: %s", inspection->error.text);
         watch->routine_ms = now_ms + ROUTINE_BUSY_MS;
+        /* But new lanes and unanswered events wait for the other kinds of check. */
+        if (inspection->check.kind != CHECK_ROUTINE) {
+            report(watch, inspection->error.text);
+            take_failure(watch, inspection, OUTCOME_STALLED);
+        }
         return;
     }
     watch->failures = MIN_OF(watch->failures + 1, 20);
@@ -121,15 +159,7 @@ static void fail(struct watch *watch, const struct inspection *inspection, int64
     watch->reported = watch->reported && inspection->serving;
     if (inspection->serving || stray)
         report(watch, inspection->error.text);
-    /* A failed statement says nothing of NATS. */
-    bool unreachable =
-        inspection->error.kind == ERROR_UNAVAILABLE || inspection->error.api_code == API_NO_LEADER;
-    if (inspection->error.sqlstate[0] == '\0')
-        standing_take(publisher, watch->id,
-                      stray         ? OUTCOME_STRAY
-                      : unreachable ? OUTCOME_UNREACHABLE
-                                    : OUTCOME_FAILED,
-                      inspection->began_ms);
+    take_failure(watch, inspection, outcome_of_failure(inspection));
 }
 
 static void open_inquiry(struct watch *watch, const struct inspection *inspection)
@@ -244,6 +274,8 @@ static void start(struct watch *watch, const struct relay_check *check)
     inspection->installed_at_ms = topology->installed_at_ms;
     inspection->witness = watch->witness;
     inspection->anchor = watch->anchor;
+    if (watch->top.stream_seq > watch->witness.stream_seq)
+        inspection->top = watch->top;
     inspection->known_last_seq = watch->info.last_seq;
     if (check->kind == CHECK_FULL) {
         inspection->unrecorded = watch->unrecorded;
@@ -304,7 +336,8 @@ int64_t watch_step(struct publisher *publisher, int64_t now_ms)
         stats->streams_down += watch->state == STREAM_HALTED ||
                                (active && (watch->failures > 0 || (serving && !stats->nats_up)));
         int64_t reading_ms = watch->running != NULL ? watch->running->reading_since_ms : 0;
-        if (reading_ms != 0 && now_ms - reading_ms > STALL_MS && !watch->running->cancelled)
+        if (reading_ms != 0 && now_ms - reading_ms > STALL_MS && !watch->running->cancelled &&
+            plan(watch).kind != CHECK_ROUTINE)
             standing_take(publisher, id, OUTCOME_STALLED, now_ms);
         if (!active || watch->running != NULL || (!serving && watch->state != STREAM_OK))
             continue;
@@ -416,7 +449,7 @@ void watch_apply(struct publisher *publisher, const struct topology *topology, b
             *slot = memory_zeroed(1, sizeof **slot);
         struct watch *watch = *slot;
         if (!same_outbox || !is_same(watch, stream)) {
-            watch->witness = watch->anchor = (struct sighting){0};
+            watch->witness = watch->anchor = watch->top = (struct sighting){0};
             watch->inquiry = (struct inquiry){0};
             buffer_free(&watch->unrecorded);
             if (watch->running != NULL)
@@ -433,11 +466,12 @@ void watch_apply(struct publisher *publisher, const struct topology *topology, b
         publisher->watch_top = MAX_OF(publisher->watch_top, stream->id + 1);
     }
     for (int id = 1; id < publisher->watch_top; id++) {
-        if (publisher->watches[id] != NULL)
-            publisher->watches[id]->in_use = listed[id];
+        struct watch *watch = publisher->watches[id];
+        if (watch != NULL)
+            watch->in_use = listed[id];
         relay_use_stream(publisher->relay, id, listed[id]);
         readiness_use_stream(&publisher->readiness, id,
-                             listed[id] && publisher->watches[id]->state != STREAM_HALTED);
+                             watch != NULL && watch->in_use && watch->state != STREAM_HALTED);
     }
 }
 

@@ -8,6 +8,7 @@ enum {
     MOVE_PAUSE_MOST_MS = 300000,
     REST_FIRST_MS = 10000,
     REST_MOST_MS = 600000,
+    EXCUSE_MS = 600000,
     /* A note looks younger than it is by the time that it took to reach the database. */
     NOTE_DELAY_MS = 500,
 };
@@ -33,7 +34,7 @@ bool readiness_wants_notes(const struct readiness *readiness)
 {
     for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
         const struct stream_readiness *stream = &readiness->streams[id];
-        if (stream->note.failing)
+        if (stream->note.failing || stream->note.resting_ms != 0)
             return true;
     }
     return false;
@@ -84,6 +85,18 @@ static bool is_outdone(const struct stream_readiness *stream, int64_t since_ms, 
     return stream->outdone_ms != 0 && began_ms >= stream->outdone_ms && now_ms - since_ms >= PATIENCE_MS;
 }
 
+/* Hands the lanes over for a while, for a failure that shows only with lanes. */
+static void rest(struct readiness *readiness, struct stream_readiness *stream, int64_t now_ms)
+{
+    if (now_ms < stream->excused_until_ms)
+        return;
+    if (now_ms - readiness->rested_ms > 2 * (int64_t)REST_MOST_MS)
+        readiness->rests = 0;
+    readiness->state = READINESS_OUTDONE;
+    readiness->rested_ms = stream->note.resting_ms = now_ms;
+    readiness->rest_until_ms = now_ms + doubled(REST_FIRST_MS, readiness->rests++, REST_MOST_MS);
+}
+
 /* Connecting again interrupts all that still works, so then it gets rarer each time. */
 static bool should_move(struct readiness *readiness, int64_t since_ms, bool interrupts, int64_t now_ms)
 {
@@ -104,11 +117,15 @@ static bool take_failed_check(struct readiness *readiness, struct stream_readine
     }
     /* The check explains the failed sends, and will show when they can work again. */
     if (stream->sends_fail_ms != 0)
-        readiness->rest_until_ms = stream->sends_fail_ms = 0;
+        readiness->rest_until_ms = stream->sends_fail_ms = stream->note.resting_ms = 0;
     /* No answer does not show that a stray has come home; one that finds only a missing stream has. */
     stream->stray = outcome == OUTCOME_STRAY || (stream->stray && outcome != OUTCOME_FAILED);
-    if (readiness->state == READINESS_READY && is_outdone(stream, stream->checks_fail_ms, began_ms, now_ms))
-        readiness->state = READINESS_OUTDONE;
+    if (readiness->state == READINESS_READY && is_outdone(stream, stream->checks_fail_ms, began_ms, now_ms)) {
+        if (outcome == OUTCOME_STALLED)
+            rest(readiness, stream, now_ms);
+        else
+            readiness->state = READINESS_OUTDONE;
+    }
     bool interrupts = outcome != OUTCOME_UNREACHABLE || any_stream_works(readiness);
     return outcome != OUTCOME_FAILED && should_move(readiness, stream->checks_fail_ms, interrupts, now_ms);
 }
@@ -121,11 +138,11 @@ static bool take_failed_send(struct readiness *readiness, struct stream_readines
     if (stream->sends_fail_ms == 0) {
         stream->sends_fail_ms = now_ms;
         stream->outdone_ms = 0;
+        stream->only_denied = true;
     }
-    if (readiness->state == READINESS_READY && is_outdone(stream, stream->sends_fail_ms, began_ms, now_ms)) {
-        readiness->state = READINESS_OUTDONE;
-        readiness->rest_until_ms = now_ms + doubled(REST_FIRST_MS, readiness->rests++, REST_MOST_MS);
-    }
+    stream->only_denied = stream->only_denied && outcome == OUTCOME_DENIED;
+    if (readiness->state == READINESS_READY && is_outdone(stream, stream->sends_fail_ms, began_ms, now_ms))
+        rest(readiness, stream, now_ms);
     if (outcome != OUTCOME_UNANSWERED)
         return false;
     /* An acknowledgement from any stream shows that the connection carries events. */
@@ -137,6 +154,12 @@ static bool take_failed_send(struct readiness *readiness, struct stream_readines
     return should_move(readiness, since_ms, true, now_ms);
 }
 
+static void note_failure(struct stream_readiness *stream)
+{
+    stream->note.failing_ms = MAX_OF(stream->checks_fail_ms, stream->sends_fail_ms);
+    stream->note.failing = stream->note.failing_ms != 0;
+}
+
 bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, int64_t began_ms,
                     int64_t now_ms)
 {
@@ -146,12 +169,11 @@ bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, i
         return false;
     if (outcome == OUTCOME_STORED) {
         stream->note.stored_ms = now_ms;
-        readiness->rests = 0;
         /* This is the way of every event. */
         if (stream->sends_fail_ms == 0)
             return false;
         stream->sends_fail_ms = 0;
-    } else if (outcome == OUTCOME_TURNED_AWAY || outcome == OUTCOME_UNANSWERED) {
+    } else if (outcome == OUTCOME_DENIED || outcome == OUTCOME_TURNED_AWAY || outcome == OUTCOME_UNANSWERED) {
         move = take_failed_send(readiness, stream, outcome, began_ms, now_ms);
     } else if (outcome == OUTCOME_PASSED || outcome == OUTCOME_EXCUSED || outcome == OUTCOME_DEFERRED) {
         stream->note.checked_ms = outcome == OUTCOME_PASSED ? began_ms : 0;
@@ -161,7 +183,7 @@ bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, i
         move = take_failed_check(readiness, stream, outcome, began_ms, now_ms);
     }
     stream->tried = outcome != OUTCOME_DEFERRED;
-    stream->note.failing = stream->checks_fail_ms != 0 || stream->sends_fail_ms != 0;
+    note_failure(stream);
     if (!readiness_wants_notes(readiness))
         readiness->moves = 0;
     review(readiness, false, now_ms);
@@ -179,12 +201,31 @@ static bool is_no_worse(const struct readiness *readiness, const struct peer_not
     return true;
 }
 
+/* One began to fail when the other had handed its lanes over: the fault is in an event or in the stream. */
+static bool follows_lanes(const struct stream_note *giver, const struct stream_note *taker)
+{
+    return giver->resting_ms != 0 && taker->failing_ms > giver->resting_ms;
+}
+
+static void compare_rests(struct readiness *readiness, const struct peer_notes *other, int64_t now_ms)
+{
+    for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
+        struct stream_readiness *stream = &readiness->streams[id];
+        bool gave = follows_lanes(&stream->note, &other->streams[id]);
+        if (gave || follows_lanes(&other->streams[id], &stream->note))
+            stream->excused_until_ms = now_ms + EXCUSE_MS;
+        if (gave)
+            readiness->rest_until_ms = now_ms;
+    }
+}
+
 void readiness_hear(struct readiness *readiness, const struct peer_notes *others, size_t count,
                     int64_t now_ms)
 {
     bool works[RELAY_STREAMS_MAX] = {false};
     bool outdone[RELAY_STREAMS_MAX] = {false};
     for (const struct peer_notes *other = others; other < others + count; other++) {
+        compare_rests(readiness, other, now_ms);
         if (!is_no_worse(readiness, other))
             continue;
         for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
@@ -192,6 +233,8 @@ void readiness_hear(struct readiness *readiness, const struct peer_notes *others
             const struct stream_note *note = &other->streams[id];
             int64_t since_ms = MAX_OF(stream->checks_fail_ms, stream->sends_fail_ms);
             int64_t success_ms = MAX_OF(note->stored_ms, stream->checks_fail_ms != 0 ? note->checked_ms : 0);
+            if (stream->sends_fail_ms != 0 && stream->only_denied && other->same_login)
+                continue;
             works[id] = works[id] || (!note->failing && success_ms != 0);
             outdone[id] = outdone[id] || (!note->failing && success_ms > since_ms + NOTE_DELAY_MS);
         }
@@ -202,8 +245,8 @@ void readiness_hear(struct readiness *readiness, const struct peer_notes *others
         stream->outdone_ms = !outdone[id] ? 0 : stream->outdone_ms != 0 ? stream->outdone_ms : now_ms;
         /* After a rest, sends start with a clean record. */
         if (readiness->rest_until_ms != 0 && now_ms >= readiness->rest_until_ms) {
-            stream->sends_fail_ms = 0;
-            stream->note.failing = stream->checks_fail_ms != 0;
+            stream->sends_fail_ms = stream->note.resting_ms = 0;
+            note_failure(stream);
         }
     }
     if (now_ms >= readiness->rest_until_ms)

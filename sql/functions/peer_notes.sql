@@ -7,7 +7,7 @@ BEGIN
         RETURN NULL;
     END IF;
     RETURN (SELECT coalesce(json_agg(o), '[]') FROM (
-        SELECT p.notes->'streams' AS streams,
+        SELECT p.notes->'streams' AS streams, p.notes->'login' AS login,
                greatest(0, ceil(extract(epoch FROM clock_timestamp() - p.noted_at) * 1000)) AS age_ms
         FROM outbox.publisher p
         WHERE p.id <> publisher AND p.notes->'stray' = 'false' AND p.notes->'streams' IS NOT NULL

@@ -131,6 +131,30 @@ def test_loss_is_noticed_after_others_have_refilled_and_purged_the_stream(env, p
     check_stream([message for message in env.messages() if message.subject != "outbox.stranger"], env.expected())
 
 
+def test_holder_acts_on_a_loss_that_only_a_newcomer_misses(env):
+    """The holder's own last message is still there. The receipt stands for one of a publisher that has left."""
+    holder = env.start()
+    env.emit_many(20, aggregates=5)
+    env.wait_sent()
+    wait_until(lambda: env.one("SELECT min(stream_seq) FROM outbox.checkpoint") == 20, "the holder to come to rest")
+    env.sql("UPDATE outbox.receipt SET stream_seq = 30 WHERE stream_seq = 10")
+    env.start()
+    wait_until(lambda: holder.logs("has lost messages"), "the holder to declare the loss")
+    wait_settled(env)
+
+
+def test_read_back_that_a_limit_excused_is_made_up_for(lab):
+    users = 'authorization { users: [{user: u, password: p, permissions: {publish: {deny: "$JS.API.STREAM.MSG.>"}}}] }'
+    env = lab.env(nats=lab.nats(config=users, login={"user": "u", "password": "p"}))
+    env.js.create_stream(max_consumers=1)
+    env.js.create_consumer("OUTBOX", "lingering")
+    env.js.js_publish("outbox.stranger")
+    env.start(nats_url=f"nats://u:p@127.0.0.1:{env.nats.port}").wait_log("can repeat events")
+    env.js.api("CONSUMER.DELETE.OUTBOX.lingering")
+    env.emit()
+    wait_until(lambda: env.one("SELECT min(stream_seq) FROM outbox.checkpoint") == 2, "checkpoints to be saved")
+
+
 def test_older_store_that_was_refilled_and_purged_is_left_to_verify(env):
     """The stream is then just as after a plain purge, which is no reason to resend."""
     env.nats.put_back(send_around_a_copy(env))
