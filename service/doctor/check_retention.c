@@ -22,13 +22,14 @@ static void check_consumer(struct checkup *checkup, const cJSON *consumer, const
             "past the gaps.",
             status_text(consumer, "command"));
         checkup_fail(checkup, CHECK_RETENTION, remedy.data,
-                     "consumer %s has missed events that left stream %s, and retention_max has pruned some",
-                     name, stream);
+                     "consumer %s has missed events of stream %s, and retention_max has pruned some", name,
+                     stream);
     } else if (json_bool(consumer, "missed")) {
         buffer_printf(&remedy, "Start the consumer, and run `%s`.", status_text(consumer, "command"));
         checkup_fail(checkup, CHECK_RETENTION, remedy.data,
-                     "consumer %s has missed events that left stream %s; the first was sent %s ago", name,
-                     stream, age);
+                     "consumer %s has missed events that left stream %s or used up its max_deliver; the "
+                     "first was sent %s ago",
+                     name, stream, age);
     } else if (json_bool(consumer, "denied")) {
         checkup_warn(
             checkup, CHECK_RETENTION,

@@ -161,7 +161,7 @@ static void print_consumer(const cJSON *consumer, const char *label, struct buff
              status_duration(consumer, "lag_seconds", age));
     else
         line(out, label, "%s on %s: %s", name, stream,
-             json_bool(consumer, "missed") ? "nothing left in the stream" : "up to date");
+             json_bool(consumer, "missed") ? "nothing left to read" : "up to date");
     if (json_bool(consumer, "missed"))
         line(out, "", "  it has MISSED events%s; run `%s`",
              json_bool(consumer, "lost") ? ", and retention_max has pruned some of them" : "",

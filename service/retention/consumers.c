@@ -88,6 +88,21 @@ bool retention_consumer_position(const cJSON *info, int64_t last_seq, int64_t *s
     return true;
 }
 
+/* What follow_max_deliver needs. */
+static void add_redeliveries(cJSON *entry, const cJSON *info)
+{
+    const cJSON *config = json_member(info, "config");
+    const char *policy = json_text(config, "ack_policy");
+    if (json_int(config, "max_deliver") <= 0 || policy == NULL || strcmp(policy, "none") == 0)
+        return;
+    json_add_int(entry, "floor_seq", json_int(json_member(info, "ack_floor"), "stream_seq"));
+    json_add_int(entry, "last_seq", json_int(json_member(info, "delivered"), "stream_seq"));
+    json_add_int(entry, "in_flight", json_int(info, "num_ack_pending"));
+    json_add_int(entry, "redelivered", json_int(info, "num_redelivered"));
+    cJSON_AddBoolToObject(entry, "replicated",
+                          cJSON_GetArraySize(json_member(json_member(info, "cluster"), "replicas")) > 0);
+}
+
 static void add_position(cJSON *found, const char *name, const cJSON *info, int64_t last_seq)
 {
     int64_t position = 0;
@@ -118,6 +133,7 @@ static void add_position(cJSON *found, const char *name, const cJSON *info, int6
     cJSON *filters = cJSON_AddArrayToObject(entry, "filters");
     add_subjects(filters, json_member(config, "filter_subject"));
     add_subjects(filters, json_member(config, "filter_subjects"));
+    add_redeliveries(entry, info);
 }
 
 /* How many consumers of a page did not answer; or -1 if one of them is not outboxd's own, and so may count.

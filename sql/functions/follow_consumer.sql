@@ -12,6 +12,7 @@ DECLARE
     -- Created again, reset or restored: its position may have gone back.
     anew boolean := known.created IS DISTINCT FROM seen.created OR seen.deliveries < known.deliveries
                     OR known.era <> era;
+    before outbox.consumer_hold := known;
     credit bigint;
     passed bigint;
     taken text;
@@ -25,8 +26,10 @@ BEGIN
         credit := 0;
     ELSIF anew THEN
         credit := seen.acknowledged;
-    ELSIF stream.readable AND seen.deliveries = known.deliveries THEN
-        -- A delivery that expires unacknowledged raises the acknowledgement floor too.
+    ELSIF stream.readable AND (known.deliveries > known.acknowledged
+                               OR seen.acknowledged - known.acknowledged > seen.stream_seq - known.stream_seq) THEN
+        -- A delivery that leaves the stream unacknowledged raises the acknowledgement floor too. So the floor
+        -- proves nothing if some were open at the last reading, or if messages were delivered again since.
         credit := 0;
     ELSE
         credit := seen.acknowledged - known.acknowledged;
@@ -68,8 +71,9 @@ BEGIN
         END IF;
         known.gone_seq := greatest(known.gone_seq, stream.first_before - 1);
     END IF;
-    known.lost := known.lost OR least(known.gone_seq, known.capped_seq) > known.cleared_seq;
     known.era := era;
+    known := outbox.follow_max_deliver(known, before, seen, stream);
+    known.lost := known.lost OR least(known.gone_seq, known.capped_seq) > known.cleared_seq;
     known.created := seen.created;
     known.deliveries := seen.deliveries;
     known.acknowledged := seen.acknowledged;

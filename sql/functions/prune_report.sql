@@ -42,10 +42,10 @@ BEGIN
         CONTINUE WHEN known IS NOT DISTINCT FROM before;
         UPDATE outbox.consumer_hold c
         SET (setting, era, stream_seq, problem, capped_seq, created, deliveries, acknowledged, backlog, gone_seq,
-             cleared_seq, missed, lost, denied) =
+             cleared_seq, missed, lost, denied, exhausted, sure_seq) =
             (known.setting, known.era, known.stream_seq, known.problem, known.capped_seq, known.created,
              known.deliveries, known.acknowledged, known.backlog, known.gone_seq, known.cleared_seq, known.missed,
-             known.lost, known.denied)
+             known.lost, known.denied, known.exhausted, known.sure_seq)
         WHERE c.stream = about.id AND c.name = seen.name;
         IF (known.missed OR known.lost) AND NOT (before.missed OR before.lost) THEN
             PERFORM outbox.note('consumer_missed', NULL, jsonb_build_object('stream', current.name, 'name', seen.name));

@@ -12,7 +12,10 @@ ALTER TABLE outbox.consumer_hold
     ADD COLUMN acknowledged bigint,
     -- Messages in the stream that it has not acknowledged.
     ADD COLUMN backlog      bigint,
-    -- Messages up to here may have left the stream before it read them.
+    -- How many messages NATS is known to have given up on under max_deliver. Any others lie beyond sure_seq.
+    ADD COLUMN exhausted    bigint NOT NULL DEFAULT 0,
+    ADD COLUMN sure_seq     bigint NOT NULL DEFAULT 0,
+    -- Messages up to here may have left the stream, or used up max_deliver, before it acknowledged them.
     ADD COLUMN gone_seq     bigint NOT NULL DEFAULT 0,
     -- It needs no message up to here: each was read, is not for it, or has been sent again.
     -- Pruning holds what lies beyond.
@@ -43,7 +46,13 @@ CREATE TYPE outbox.consumer_reading AS (
     -- False if NATS may say 0 for a consumer that began later.
     start_known  boolean,
     -- Empty if it takes every subject.
-    filters      text[]
+    filters      text[],
+    -- The rest is NULL unless it has a max_deliver and must acknowledge. As NATS gave them:
+    floor_seq    bigint,
+    last_seq     bigint,
+    in_flight    bigint,
+    redelivered  bigint,
+    replicated   boolean
 );
 CREATE TYPE outbox.stream_reading AS (
     id           smallint,

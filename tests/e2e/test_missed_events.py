@@ -7,6 +7,7 @@ import pytest
 
 from support import wait_until
 from support.history import age, consume, kept, prune, retention_status
+from support.nats_client import NoResponders
 
 DAY = 86400
 
@@ -241,3 +242,90 @@ def test_sql_names_subjects_and_reads_filters_as_the_publisher_and_nats_do(env):
         env.js.create_consumer("OUTBOX", f"c{number}", filter_subject=wanted)
         assert env.one("SELECT count(*) FROM unnest(%s::text[]) s WHERE s ~ outbox.filter_pattern(%s::text[])",
                        [list(subjects), [wanted]]) == env.js.consumer_info("OUTBOX", f"c{number}")["num_pending"]
+
+
+def answer(env, name, *kinds):
+    for message, kind in zip(consume(env, name, len(kinds), ack=False), kinds):
+        env.js.ack(message, kind)
+
+
+@pytest.mark.parametrize("remove, read_at", [(purge, 1), (expire, 1), (purge, 0)])
+def test_what_a_running_consumer_kept_refusing_is_missed_when_it_leaves_the_stream(any_env, remove, read_at):
+    env = any_env
+    publish(env, *["a"] * 4)
+    env.js.create_consumer("OUTBOX", "failing", ack_wait=10**9)
+    for turn in range(2):
+        if turn == read_at:
+            assert (prune(env)["events"], missed(env)) == (0, set())
+        answer(env, "failing", *[b"-NAK"] * 4)
+    remove(env)
+    wait_until(lambda: env.js.consumer_info("OUTBOX", "failing")["num_ack_pending"] == 0, "NATS to drop them")
+    assert (prune(env)["events"], missed(env)) == (0, {"failing"})
+    assert findings(env, "problem")
+
+
+def exhaust(env, name, times, count):
+    for _ in range(times):
+        answer(env, name, *[b"-NAK"] * count)
+    assert env.js.fetch("OUTBOX", name, wait=0.1) == []
+
+
+@pytest.mark.parametrize("max_deliver, goes_on, watched", [(1, False, True), (1, False, False), (2, True, True)])
+def test_what_used_up_max_deliver_is_kept_named_and_mended(any_env, max_deliver, goes_on, watched):
+    """If it `goes_on`, a later acknowledgement lifts its floor over them before anything looks."""
+    env = any_env
+    publish(env, *["a"] * 5)
+    env.js.create_consumer("OUTBOX", "failing", max_deliver=max_deliver)
+    consume(env, "failing", 1)
+    if watched:
+        assert prune(env)["events"] == 1
+    exhaust(env, "failing", max_deliver, 4)
+    if goes_on:
+        env.js.js_publish("outbox.another.writer", b"")
+        consume(env, "failing", 1)
+    prune(env)
+    assert (kept(env), missed(env)) == ({"A": [2, 3, 4, 5]}, {"failing"})
+    assert "max_deliver" in findings(env, "problem")[0]
+
+    env.run("replay", "--consumer", "failing")
+    env.drain()
+    age(env, "1 hour")
+    assert (prune(env)["events"], missed(env)) == (0, set())
+    assert [message.number for message in consume(env, "failing", 4)] == [2, 3, 4, 5]
+    assert (prune(env)["events"], missed(env)) == (4, set())
+
+
+def test_max_deliver_holds_nothing_that_was_answered_or_given_up(any_env):
+    env = any_env
+    publish(env, "a", "a")
+    for name in ("terminates", "recovers", "given_up"):
+        env.js.create_consumer("OUTBOX", name, max_deliver=2)
+    env.js.create_consumer("OUTBOX", "never_answers", max_deliver=1, ack_policy="none")
+    assert len(env.js.fetch("OUTBOX", "never_answers", 2, wait=10)) == 2
+    exhaust(env, "given_up", 2, 2)
+    for name in ("terminates", "recovers"):
+        answer(env, name, b"-NAK", b"-NAK")
+    assert (prune(env)["events"], missed(env)) == (0, {"given_up"})
+    answer(env, "terminates", b"+TERM", b"+TERM")
+    answer(env, "recovers", b"+ACK", b"+ACK")
+    env.run("prune", "--accept-missed", "given_up")
+    prune(env)
+    assert (kept(env), missed(env)) == ({}, set())
+
+
+@pytest.mark.extra
+@pytest.mark.parametrize("version", ["2.10", "newest"])
+def test_a_replicated_consumer_that_used_up_max_deliver_holds_its_events(lab, version):
+    env = lab.env(nats=lab.nats(nodes=3, version=version))
+    env.js.create_stream(num_replicas=3)
+    publish(env, "a", "a")
+    env.js.create_consumer("OUTBOX", "failing", max_deliver=1, ack_wait=10**8)
+
+    def given_up():
+        env.js.fetch("OUTBOX", "failing", wait=0.2)
+        info = env.js.consumer_info("OUTBOX", "failing")
+        return (info["delivered"]["stream_seq"], info["num_ack_pending"]) == (2, 0)
+
+    wait_until(given_up, "NATS to give both up", ignore=NoResponders)
+    assert [prune(env)["events"] for _ in range(2)] == [0, 0]
+    assert missed(env) == {"failing"}
