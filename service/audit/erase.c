@@ -53,6 +53,7 @@ static void add_copies(const struct erasure *erasure, struct params *params)
     struct param *times = params_array(params, ARRAY_TIMESTAMPTZ);
     struct param *event_types = params_array(params, ARRAY_TEXT);
     struct param *markers = params_array(params, ARRAY_INT2);
+    struct param *key_bodies = params_array(params, ARRAY_BYTEA);
     size_t count;
     const struct copy *copies = copies_of(erasure, &count);
     for (size_t i = 0; i < count; i++) {
@@ -65,6 +66,9 @@ static void add_copies(const struct erasure *erasure, struct params *params)
         array_add_int(times, copies[i].identity.created_us);
         array_add_bytes(event_types, event_type, strlen(event_type));
         array_add_int(markers, copies[i].is_marker);
+        size_t length = copies[i].key_body_length;
+        array_add_bytes(key_bodies, length > 0 ? erasure->key_bodies.data + copies[i].key_body : NULL,
+                        length);
     }
 }
 
@@ -78,8 +82,9 @@ static cJSON *replace_copies(const struct erasure *erasure, const char *began_at
         params_text(&params, began_at);
         add_copies(erasure, &params);
         cJSON *round = db_query_json(
-            erasure->db, "SELECT outbox.erase_round($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)",
-            &params, error);
+            erasure->db,
+            "SELECT outbox.erase_round($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)", &params,
+            error);
         if (round != NULL || !error_is_sqlstate(error, "40P01") || attempt == DEADLOCKS_MAX)
             return round;
     }
@@ -132,7 +137,9 @@ static bool await_markers(struct erasure *erasure, int64_t timeout_ms, struct er
         if (held)
             error_set(&erasure->unsettled, ERROR_UNAVAILABLE,
                       "a publisher may still hold content, since it has not got the markers stored: %s",
-                      last_error != NULL ? last_error : "--timeout has passed");
+                      !json_bool(progress, "served") ? "none has a lease now, so start `outboxd run`"
+                      : last_error != NULL           ? last_error
+                                                     : "--timeout has passed");
         bool going = erasure->markers_waiting > 0 && json_bool(progress, "served") &&
                      !json_bool(progress, "parked") && (held || last_error == NULL);
         cJSON_Delete(progress);
@@ -220,6 +227,7 @@ bool erase(struct db *db, const struct broker_config *nats, const struct erase_o
     sources_free(erasure.sources, erasure.source_count);
     buffer_free(&erasure.copies);
     buffer_free(&erasure.event_types);
+    buffer_free(&erasure.key_bodies);
     free(erasure.places);
     return succeeded;
 }

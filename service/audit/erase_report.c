@@ -93,12 +93,14 @@ static void print_text(const struct erasure *erasure, const cJSON *problems, int
         buffer_add_text(&line, ".\n");
     }
     if (cJSON_GetArraySize(problems) == 0) {
-        buffer_add_text(&line, "No copy is left in the database");
+        buffer_add_text(&line, "No copy is left in the outbox");
         for (size_t i = 0; i < erasure->place_count; i++) {
             buffer_add_text(&line, i + 1 < erasure->place_count ? ", stream " : " or stream ");
             text_add_printable(&line, erasure->places[i].name);
         }
-        buffer_add_text(&line, ".\n");
+        buffer_add_text(
+            &line,
+            ".\nYour own tables are not touched: an adopted table keeps its rows and their payloads.\n");
     }
     fputs(buffer_text(&line), stdout);
     buffer_free(&line);

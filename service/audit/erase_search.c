@@ -7,6 +7,7 @@
 #include "outboxd/memory.h"
 #include "outboxd/reader.h"
 #include "outboxd/removal.h"
+#include "outboxd/span.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -14,6 +15,7 @@
 enum {
     PROGRESS_MS = 2000,
     NAME_BYTES_MAX = 255,
+    KEY_BYTES_MAX = 8192, /* far above any key that fits an aggregate id */
     /* A replica that is not current and has been silent this long is away, and not just busy. */
     REPLICA_SILENCE_MS = 3000,
 };
@@ -126,6 +128,23 @@ static void add_event_type(struct buffer *out, const struct stored_message *mess
     cJSON_Delete(body);
 }
 
+/* Adds a deletion's body, or its marker's, with no member but `key`, which keeps every byte. */
+static void add_key_body(struct buffer *out, const struct stored_message *message)
+{
+    struct span inside, name, value;
+    if (message->length == 0 ||
+        !span_enter((struct span){message->data, message->data + message->length}, '{', &inside))
+        return;
+    while (span_next(&inside, &name, &value) == SPAN_ITEM) {
+        if (span_is(name, "\"key\"") && value.end - value.start <= KEY_BYTES_MAX) {
+            buffer_add_text(out, "{\"key\":");
+            buffer_add(out, value.start, (size_t)(value.end - value.start));
+            buffer_add_text(out, "}");
+            return;
+        }
+    }
+}
+
 /* One search of all places. */
 struct search {
     struct erasure *erasure;
@@ -158,6 +177,10 @@ static bool take_message(struct search *search, size_t place, const struct store
     if (source == NULL || !message_identify(reader_header, stored, source, &copy.identity))
         copy.identity = (struct message_identity){0};
     add_event_type(&erasure->event_types, stored, record.is_marker);
+    copy.key_body = erasure->key_bodies.length;
+    if (strcmp(erasure->event_types.data + copy.event_type, "deleted") == 0)
+        add_key_body(&erasure->key_bodies, stored);
+    copy.key_body_length = erasure->key_bodies.length - copy.key_body;
     buffer_add(&erasure->copies, &copy, sizeof copy);
     return true;
 }
@@ -236,6 +259,7 @@ bool erasure_search(struct erasure *erasure, struct error *error)
     bool succeeded = true;
     buffer_clear(&erasure->copies);
     buffer_clear(&erasure->event_types);
+    buffer_clear(&erasure->key_bodies);
     erasure->overflowed = false;
     for (size_t i = 0; i < erasure->place_count && succeeded; i++) {
         if (erasure->broker != NULL)

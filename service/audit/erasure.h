@@ -31,7 +31,8 @@ struct copy {
     size_t place;
     int64_t stream_seq;
     struct message_identity identity;
-    size_t event_type; /* an offset into `event_types` */
+    size_t event_type;                /* an offset into `event_types` */
+    size_t key_body, key_body_length; /* in `key_bodies`; the length is 0 if it has none */
     bool is_marker;
 };
 
@@ -41,7 +42,7 @@ struct erasure {
     const struct erase_options *options;
     struct buffer *sources; /* as ce-source carries them */
     size_t source_count;
-    bool needs_bodies; /* only a marker's body tells the type of a pruned event */
+    bool needs_bodies; /* only a body tells the type of a pruned marker, and the key of a pruned deletion */
 
     struct place *places;
     size_t place_count;
@@ -50,6 +51,7 @@ struct erasure {
     /* Of the present round. */
     struct buffer copies; /* of struct copy */
     struct buffer event_types;
+    struct buffer key_bodies;
     bool overflowed;
 
     int64_t through; /* the last number that is erased; -1 before the first round */

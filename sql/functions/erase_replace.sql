@@ -13,8 +13,10 @@ DECLARE
 BEGIN
     PERFORM outbox.erase_revive(own.ref, ROW(
         m.event_id, m.stream, now(), own.aggregate_type, own.aggregate_id, m.seq, m.created_at, m.event_type,
-        outbox.redaction_marker(own.aggregate_type, m.event_type, NULL, reason), m.generation, m.epoch, 0))
-    FROM (SELECT DISTINCT ON (x.seq) * FROM unnest(messages) x WHERE x.seq BETWEEN 1 AND through
+        outbox.redaction_marker(own.aggregate_type, m.event_type, m.any_key_body, reason), m.generation, m.epoch, 0))
+    FROM (SELECT DISTINCT ON (x.seq) x.*,
+                 first_value(x.key_body) OVER (PARTITION BY x.event_id ORDER BY x.key_body IS NULL) AS any_key_body
+          FROM unnest(messages) x WHERE x.seq BETWEEN 1 AND through
           ORDER BY x.seq, x.epoch DESC, x.generation DESC) m
     WHERE (SELECT true FROM outbox.event e WHERE e.ref = own.ref AND e.seq = m.seq) IS NULL;
     ids := ARRAY(SELECT e.id FROM outbox.event e WHERE e.ref = own.ref AND e.seq <= through);
@@ -30,7 +32,8 @@ BEGIN
        AND q.generation <= (SELECT max(r.generation) FROM outbox.receipt r WHERE r.event = q.event);
 
     -- Skipped without a marker, and yet a stream has had it.
-    UPDATE outbox.event e SET marker = outbox.redaction_marker(e.aggregate_type, e.event_type, NULL, reason)
+    UPDATE outbox.event e SET marker = outbox.redaction_marker(e.aggregate_type, e.event_type, (
+        SELECT m.key_body FROM unnest(messages) m WHERE m.event_id = e.event_id AND m.key_body IS NOT NULL LIMIT 1), reason)
     WHERE e.id = ANY (ids) AND e.marker IS NULL AND (SELECT true FROM outbox.receipt r WHERE r.event = e.id LIMIT 1);
 
     PERFORM outbox.note_unerased(ids);

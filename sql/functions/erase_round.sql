@@ -7,7 +7,8 @@
 CREATE OR REPLACE FUNCTION outbox.erase_round(aggregate_type text, aggregate_id text, reason text, through bigint,
                                               began_at timestamptz, streams smallint[], event_ids uuid[],
                                               seqs bigint[], generations integer[], epochs integer[],
-                                              created_ats timestamptz[], event_types text[], markers smallint[])
+                                              created_ats timestamptz[], event_types text[], markers smallint[],
+                                              key_bodies bytea[])
 RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off SET plan_cache_mode = force_generic_plan AS $$
@@ -16,9 +17,9 @@ DECLARE
     routed smallint := (outbox.stream_of(aggregate_type)).id;
     messages outbox.erase_message[] := ARRAY(
         SELECT ROW(coalesce(nullif(u.stream, 0), routed), u.event_id, u.seq, u.generation, u.epoch, u.created_at,
-                   u.event_type, u.marker = 1)::outbox.erase_message
-        FROM unnest(streams, event_ids, seqs, generations, epochs, created_ats, event_types, markers)
-             u (stream, event_id, seq, generation, epoch, created_at, event_type, marker));
+                   u.event_type, u.marker = 1, u.key_body)::outbox.erase_message
+        FROM unnest(streams, event_ids, seqs, generations, epochs, created_ats, event_types, markers, key_bodies)
+             u (stream, event_id, seq, generation, epoch, created_at, event_type, marker, key_body));
     own outbox.counter;
     last_seq bigint;
     ids bigint[];
@@ -42,8 +43,10 @@ BEGIN
     WHERE e.id = ANY (ids) AND starts_with(e.idempotency_key, 'erased:') IS FALSE;
     IF redacted > 0 THEN
         INSERT INTO outbox.erasure
-        SELECT own.aggregate_type, own.aggregate_id, coalesce(max(q.pos), 0) FROM outbox.queue q WHERE q.ref = own.ref
-        ON CONFLICT ON CONSTRAINT erasure_pkey DO UPDATE SET fetched_pos = excluded.fetched_pos;
+        SELECT own.aggregate_type, own.aggregate_id, coalesce(max(q.pos), 0), EXISTS (SELECT FROM outbox.publisher)
+        FROM outbox.queue q WHERE q.ref = own.ref
+        ON CONFLICT ON CONSTRAINT erasure_pkey DO UPDATE
+            SET fetched_pos = excluded.fetched_pos, exposed = erasure.exposed OR excluded.exposed;
     END IF;
 
     -- A publisher would learn from these messages that the database went back in time, but they will be gone.

@@ -5,7 +5,7 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp S
 BEGIN
     RETURN jsonb_build_object(
         'unfinished', (SELECT count(*) FROM outbox.erasure),
-        'example', (SELECT to_jsonb(e) - 'fetched_pos' FROM outbox.erasure e LIMIT 1),
+        'example', (SELECT to_jsonb(e) - 'fetched_pos' - 'exposed' FROM outbox.erasure e LIMIT 1),
         'redacted_copies', (SELECT count(DISTINCT u.event_id) FROM outbox.unerased u
                             WHERE (SELECT true FROM outbox.erasure e WHERE e.aggregate_type = u.aggregate_type
                                                                        AND e.aggregate_id = u.aggregate_id) IS NULL));

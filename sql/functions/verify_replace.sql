@@ -24,7 +24,7 @@ BEGIN
         was.generation := greatest(was.generation, s.generation) + 1;
         RETURN outbox.requeue(ARRAY[outbox.erase_revive(own.ref, was)], true);
     ELSIF outbox.erase_is_replaced(target.ref,
-                                   ROW(s.stream, s.event_id, target.seq, s.generation, 0, NULL, NULL, false)) THEN
+                                   ROW(s.stream, s.event_id, target.seq, s.generation, 0, NULL, NULL, false, NULL)) THEN
         RETURN 0;
     END IF;
     INSERT INTO outbox.receipt (event, stream_seq, sent_at, generation, epoch, stream, lost)

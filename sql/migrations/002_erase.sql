@@ -6,6 +6,8 @@ CREATE TABLE outbox.erasure (
     aggregate_id   text COLLATE "C" NOT NULL,
     -- The aggregate's deliveries up to this position were queued with content, which a publisher may still hold.
     fetched_pos    bigint NOT NULL DEFAULT 0,
+    -- A publisher had joined and not left by then. Even with an expired lease, it may have content on the way.
+    exposed        boolean NOT NULL DEFAULT false,
     PRIMARY KEY (aggregate_type, aggregate_id)
 );
 
@@ -50,7 +52,9 @@ CREATE TYPE outbox.erase_message AS (
     epoch      integer,
     created_at timestamptz,
     event_type text,
-    is_marker  boolean
+    is_marker  boolean,
+    -- For a deletion, its body cut down to the member `key`.
+    key_body   bytea
 );
 
 -- Findings of verify that are not resolved. The columns are those of outbox.suspect, with stream_seq 0 for NULL.

@@ -100,7 +100,7 @@ def test_pruned_sent_resent_skipped_parked_and_pending_events(env, running):
         "aggregate_type": "user", "aggregate_id": "7", "reason": "request 114", "through": 6, "redacted": 3,
         "markers": 6}
 
-    assert "No copy is left in the database or stream OUTBOX" in env.run(*ERASE).stdout
+    assert "No copy is left in the outbox or stream OUTBOX" in env.run(*ERASE).stdout
     assert [m.seq for m in env.messages()] == [m.seq for m in messages]
 
 
@@ -389,6 +389,59 @@ def test_a_lagging_mirror_still_deletes_the_erased_row(lab, env):
     copy.catch_up()
     assert copy.sql("SELECT id FROM accounts") == [(8,)]
     assert not any(b"1815" in m.data for m in env.messages())
+
+
+@pytest.mark.parametrize("redacted", [False, True], ids=["from_its_body", "from_its_marker"])
+def test_a_lagging_mirror_deletes_the_erased_row_whose_events_were_pruned(lab, env, redacted):
+    make_accounts(env, 0)
+    copy = Copy(lab, env)
+    env.sql("INSERT INTO accounts VALUES (7, 1815), (8, 1)")
+    copy.catch_up()
+    env.sql("DELETE FROM accounts WHERE id = 7")
+    env.drain()
+    if redacted:
+        env.sql("SELECT outbox.redact(event_id, 'request') FROM outbox.events WHERE event_type = 'deleted'")
+        verify(env, "--repair")
+        env.drain()
+    env.configure(hold_consumers="none")
+    prune(env)
+    assert env.states() == {}
+    env.run("erase", "--aggregate-type", "public.accounts", "--aggregate-id", 7, "--reason", "request")
+    copy.catch_up()
+    assert copy.sql("SELECT id FROM accounts") == [(8,)]
+    assert not any(b"1815" in m.data for m in env.messages())
+
+
+def test_a_publisher_frozen_past_its_lease_keeps_the_erasure_unfinished(lab, env):
+    proxy = lab.proxy(env.nats.port, framing=nats_frames)
+    publisher = env.start("--lease", "3s", "--ack-timeout", "30s", nats_url=f"nats://127.0.0.1:{proxy.port}")
+    env.wait_state(env.emit("user", 8))
+    proxy.hold(TO_SERVER)
+    emit(env)
+    for _ in range(2):
+        before = env.one("SELECT expires_at FROM outbox.publisher")
+        wait_until(lambda: env.one("SELECT expires_at FROM outbox.publisher") != before, "a heartbeat")
+    publisher.freeze()
+    wait_until(lambda: env.one("SELECT expires_at < now() FROM outbox.publisher"), "its lease to run out")
+    assert "may still hold content" in erase(env, code=3)["problems"][0]
+    proxy.resume()
+    wait_until(lambda: copies(env), "the content to land")
+    publisher.kill()
+    env.drain()
+    assert "user/7" in audits(env)[0]
+    erase(env)
+    env.drain()
+    assert_erased(env, 1)
+
+
+def test_it_says_that_an_adopted_table_keeps_its_payloads(lab):
+    env, _ = upgrade.load(lab, "0.1.0")
+    env.run("migrate")
+    env.run("confirm", "moved")
+    env.sql("INSERT INTO legacy VALUES (gen_random_uuid(), 'user', '7', 'changed', %s)", [json.dumps(SECRET)])
+    said = env.run(*ERASE).stdout
+    assert "an adopted table keeps its rows" in said and "in the database" not in said
+    assert env.one("SELECT count(*) FROM legacy l WHERE l::text ~ 'ada@'") == 1
 
 
 def test_wrong_usage_and_a_mistyped_aggregate_are_said(env):
