@@ -1,11 +1,22 @@
 -- Names the roles whose levels an upgrade could not judge, and that no --grant or --revoke has settled.
--- One that is connected is probably the application, whose emits would fail from the commit on.
+-- One that is connected, or that could emit and not by default privileges, is probably the application,
+-- whose emits would fail from the commit on.
 DO $$
 DECLARE
     role regrole;
     kept text;
+    undecided oid[] := coalesce(nullif(current_setting('outbox.undecided', true), ''), '{}');
+    doubtful oid[] := coalesce(nullif(current_setting('outbox.doubtful', true), ''), '{}');
+    cut_off text := (SELECT string_agg(u::regrole::text, ', ') FROM unnest(undecided) u
+                     WHERE u = ANY (doubtful) AND NOT has_function_privilege(u, 'outbox.is_writer()', 'EXECUTE'));
 BEGIN
-    FOREACH role IN ARRAY coalesce(nullif(current_setting('outbox.undecided', true), ''), '{}')::oid[] LOOP
+    IF cut_off IS NOT NULL THEN
+        RAISE EXCEPTION 'outbox: could not judge role %, which can emit now and could not afterwards', cut_off
+            USING HINT = 'Nothing was changed. Migrate again with --grant ROLE=LEVEL for each level that each needs, '
+                         'or with --revoke ROLE=writer if it needs none.';
+    END IF;
+    FOREACH role IN ARRAY undecided LOOP
+        CONTINUE WHEN role::oid = ANY (doubtful);
         kept := (SELECT string_agg(r.level, ', ') FROM outbox.access_record() r WHERE r.member = role);
         IF kept IS NULL AND EXISTS (
             SELECT FROM pg_stat_activity a

@@ -183,9 +183,10 @@ def test_the_trigger_function_goes_with_a_tracked_table_s_ownership(env):
 
 def test_an_upgrade_keeps_real_grants_and_names_the_rest(lab):
     env, _ = upgrade.load(lab, "0.1.0")
-    env.sql("""
+    env.sql(f"""
         CREATE ROLE stray LOGIN; CREATE ROLE shop LOGIN; CREATE ROLE analyst;
         GRANT ALL ON ALL FUNCTIONS IN SCHEMA outbox TO stray, shop;
+        ALTER DEFAULT PRIVILEGES FOR ROLE {upgrade.OWNER} GRANT ALL ON FUNCTIONS TO stray, shop;
         SELECT outbox.restore_access();  -- as installing did for roles with default privileges
         REVOKE USAGE ON SCHEMA outbox FROM night;
         GRANT ALL ON ALL FUNCTIONS IN SCHEMA outbox TO app;
@@ -204,3 +205,37 @@ def test_an_upgrade_keeps_real_grants_and_names_the_rest(lab):
         assert_has_only(env, role, level)
     for role in ("night", "stray", "analyst"):
         assert_has_only(env, role)
+
+
+@pytest.mark.parametrize("functions", ["ALL FUNCTIONS IN SCHEMA outbox", "FUNCTION outbox.append,"
+                                       " outbox.emit(text, anycompatible, text, text, jsonb, text)"])
+def test_an_upgrade_keeps_a_role_that_was_given_emit_by_hand(lab, functions):
+    env, _ = upgrade.load(lab, "0.1.0")
+    env.sql(f"CREATE ROLE shop LOGIN; GRANT USAGE ON SCHEMA outbox TO shop; GRANT EXECUTE ON {functions} TO shop")
+    assert re.search("role shop.*writer", env.run("migrate").stderr)
+    env.emit(conn=env.connect("shop", autocommit=True))
+    assert_has_only(env, "shop", "writer")
+
+
+def test_an_upgrade_keeps_a_role_that_inserts_by_a_hand_grant_but_not_by_default_privileges(lab):
+    env, _ = upgrade.load(lab, "0.1.0")
+    env.sql(f"""CREATE ROLE shop LOGIN; CREATE ROLE stray LOGIN;
+                GRANT USAGE ON SCHEMA outbox TO shop, stray; GRANT INSERT ON outbox.events TO shop, stray;
+                ALTER DEFAULT PRIVILEGES FOR ROLE {upgrade.OWNER} GRANT USAGE ON SCHEMAS TO stray;
+                ALTER DEFAULT PRIVILEGES FOR ROLE {upgrade.OWNER} GRANT INSERT ON TABLES TO stray""")
+    env.run("migrate")
+    assert_has_only(env, "shop", "writer")
+    assert_has_only(env, "stray")
+
+
+@pytest.mark.parametrize("given", ["TO PUBLIC", "TO shop; SELECT outbox.restore_access()"])
+def test_an_upgrade_refuses_to_cut_off_a_role_that_can_emit_and_is_not_connected(lab, given):
+    env, _ = upgrade.load(lab, "0.1.0")
+    env.sql("CREATE ROLE shop LOGIN; CREATE ROLE bystander LOGIN; GRANT USAGE ON SCHEMA outbox TO shop;"
+            f"GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA outbox {given}")
+    named = re.search("could not judge role (.*), which can emit", env.run("migrate", code=3).stderr)[1].split(", ")
+    assert "shop" in named and not {"app", "bystander", upgrade.OWNER} & set(named)
+    assert env.one("SELECT version FROM outbox.installed()") == 1
+    env.run("migrate", "--grant=shop=writer", *(f"--revoke={role}=writer" for role in named if role != "shop"))
+    env.emit(conn=env.connect("shop", autocommit=True))
+    assert_has_only(env, "relay", "publisher")
