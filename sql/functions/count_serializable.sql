@@ -15,7 +15,7 @@ BEGIN
     -- The address may be another aggregate's, or out of date. IS TRUE keeps the planner off the key.
     UPDATE outbox.counter c
     SET last_seq = c.last_seq + numbers, burst = least(c.burst + numbers, 31),
-        last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp())
+        last_at = outbox.time_after(c.last_at)
     WHERE c.ctid = earlier AND c.xact = pg_current_xact_id() AND c.burst < 32
       AND (c.aggregate_type = count_serializable.aggregate_type COLLATE "C"
            AND c.aggregate_id = count_serializable.aggregate_id COLLATE "C") IS TRUE
@@ -28,7 +28,7 @@ BEGIN
         ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
             SET last_seq = numbers + CASE WHEN c.burst < 32 THEN c.last_seq
                                           ELSE outbox.last_number(c.ref, c.last_seq) END,
-                last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp(),
+                last_at = greatest(outbox.time_after(c.last_at),
                                    CASE WHEN c.burst >= 32 THEN outbox.next_time(c.ref) END),
                 xact = excluded.xact,
                 burst = least(numbers + CASE WHEN c.xact = excluded.xact THEN c.burst ELSE 0 END, 31)

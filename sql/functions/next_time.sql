@@ -1,8 +1,8 @@
--- The earliest created_at that follows an aggregate's newest kept event; NULL if it has none.
+-- The created_at that follows an aggregate's newest kept event; NULL if it has none.
 CREATE OR REPLACE FUNCTION outbox.next_time(ref bigint) RETURNS timestamptz
 LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
 BEGIN
-    RETURN (SELECT e.created_at + interval '1 microsecond' FROM outbox.event e
+    RETURN (SELECT outbox.time_after(e.created_at) FROM outbox.event e
             WHERE e.ref = next_time.ref ORDER BY e.seq DESC LIMIT 1);
 END
 $$;

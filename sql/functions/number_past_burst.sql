@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     ref := locked.ref;
     seq := outbox.last_number(locked.ref, locked.last_seq) + 1;
-    created_at := greatest(outbox.next_time(locked.ref), locked.last_at + interval '1 microsecond', clock_timestamp());
+    created_at := greatest(outbox.next_time(locked.ref), outbox.time_after(locked.last_at));
     uncounted := locked.xact = pg_current_xact_id();
     IF NOT uncounted THEN
         UPDATE outbox.counter c SET last_seq = seq, xact = pg_current_xact_id(), burst = 1, last_at = created_at

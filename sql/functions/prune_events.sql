@@ -19,7 +19,11 @@ BEGIN
 
     WITH gone AS (
         DELETE FROM outbox.event e WHERE e.id = ANY (ids)
-        RETURNING e.id, e.ref, e.seq, e.created_at, e.uncounted, coalesce(octet_length(e.payload), 0) AS bytes
+        RETURNING e.id, e.ref, e.seq, e.uncounted, coalesce(octet_length(e.payload), 0) AS bytes,
+                  -- A misdated event must not put outbox.pruned into the future.
+                  CASE WHEN outbox.is_misdated(e.created_at)
+                       THEN (SELECT l.cutoff - interval '1 microsecond' FROM outbox.prune_limits() l)
+                       ELSE e.created_at END AS created_at
     ), raised AS (
         INSERT INTO outbox.number_floor AS f SELECT g.ref, max(g.seq) FROM gone g WHERE g.uncounted GROUP BY 1
         ON CONFLICT (ref) DO UPDATE SET seq = greatest(f.seq, excluded.seq)

@@ -16,12 +16,17 @@ LANGUAGE sql STABLE AS $$
            CASE WHEN r.first_sent_at >= cap THEN r.unread[1]::smallint END,
            CASE WHEN r.first_sent_at >= cap THEN r.unread[2] END
     FROM (SELECT n.*, sum(n.bytes) OVER (ORDER BY n.id ROWS UNBOUNDED PRECEDING) - n.bytes AS bytes_before
-          FROM (SELECT e.id, e.ref, e.seq, e.created_at, coalesce(octet_length(e.payload), 0) AS bytes
+          FROM (SELECT e.id, e.ref, e.seq, coalesce(octet_length(e.payload), 0) AS bytes,
+                       CASE WHEN outbox.is_misdated(e.created_at) THEN least(e.created_at, outbox.sent_before(e.ref, e.seq))
+                            ELSE e.created_at END AS created_at
                 FROM outbox.event e WHERE e.id > after AND e.id <= through ORDER BY e.id LIMIT 500) n) w
     LEFT JOIN LATERAL (
         SELECT min(x.sent_at) AS first_sent_at, bool_or(x.sent_at >= quiet OR x.stream = ANY (troubled)) AS mendable,
                min(ARRAY[x.stream, x.stream_seq])
                    FILTER (WHERE NOT x.lost AND x.stream_seq > floors[x.stream]) AS unread
-        FROM outbox.receipt x WHERE x.event = w.id) r ON true
+        FROM (SELECT y.stream, y.stream_seq, y.lost,
+                     CASE WHEN outbox.is_misdated(y.sent_at) THEN outbox.sent_before(w.ref, w.seq)
+                          ELSE y.sent_at END AS sent_at
+              FROM outbox.receipt y WHERE y.event = w.id) x) r ON true
     WHERE w.bytes_before < 2000000
 $$;

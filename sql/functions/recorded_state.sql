@@ -19,9 +19,17 @@ BEGIN
         RAISE EXCEPTION 'outbox: % is before the tracking of % began, at %', at, rel, entry.since
             USING ERRCODE = 'no_data_found';
     END IF;
+    -- An event that is dated in the future has happened by now, but nothing tells when.
     SELECT * INTO witness FROM outbox.event e
-    WHERE e.ref = own.ref AND e.created_at BETWEEN entry.since AND at ORDER BY e.seq DESC LIMIT 1;
-    IF NOT FOUND THEN
+    WHERE e.ref = own.ref AND e.created_at >= entry.since
+      AND (e.created_at <= at OR at >= now() AND e.created_at > clock_timestamp()) ORDER BY e.seq DESC LIMIT 1;
+    IF (SELECT e.created_at FROM outbox.event e
+        WHERE e.ref = own.ref AND e.seq > coalesce(witness.seq, 0) AND e.created_at > at ORDER BY e.seq LIMIT 1)
+       > clock_timestamp() THEN
+        RAISE EXCEPTION 'outbox: the row''s next change may have come before %: a clock that was ahead dated it', at
+            USING ERRCODE = 'no_data_found';
+    END IF;
+    IF witness.id IS NULL THEN
         -- Pruning takes an aggregate's oldest events first, so with number 1 it has them all.
         IF at < pruned AND own.last_seq > 0
            AND NOT EXISTS (SELECT FROM outbox.event e WHERE e.ref = own.ref AND e.seq = 1) THEN

@@ -28,7 +28,7 @@ BEGIN
         ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
             SET last_seq = c.last_seq + 1, xact = excluded.xact,
                 burst = CASE WHEN c.xact = excluded.xact THEN c.burst + 1 ELSE 1 END,
-                last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp())
+                last_at = outbox.time_after(c.last_at)
             WHERE c.burst < 32
         RETURNING c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time;
     END IF;

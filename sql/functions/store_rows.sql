@@ -20,7 +20,7 @@ BEGIN
         ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
             SET last_seq = 1 + CASE WHEN c.burst < 32 THEN c.last_seq ELSE outbox.last_number(c.ref, c.last_seq) END,
                 xact = own_xact, burst = 1,
-                last_at = greatest(c.last_at + interval '1 microsecond', clock_timestamp(),
+                last_at = greatest(outbox.time_after(c.last_at),
                                    CASE WHEN c.burst >= 32 THEN outbox.next_time(c.ref) END)
         RETURNING c.ref, c.last_seq, c.last_at, c.aggregate_id
     ), stored AS (

@@ -1,5 +1,6 @@
 """PostgreSQL's clock steps back by an hour, and nothing waits for it to catch up."""
 
+import psycopg
 import pytest
 
 from support import wait_until
@@ -8,6 +9,7 @@ from support.faults import wait_shares
 from support.tables import make_accounts
 
 HOUR = 3600
+YEAR = 365 * 24 * HOUR
 pytestmark = pytest.mark.no_c
 
 
@@ -122,3 +124,35 @@ def test_state_at_knows_a_change_from_just_after_the_step(env):
     env.sql("UPDATE accounts SET balance = 7")
     wait_followed(env)
     assert env.one("SELECT outbox.state_at('accounts', 1, now())")["balance"] == 7
+
+
+@pytest.mark.parametrize("count, isolation", [(1, "read committed"), (40, "read committed"), (40, "serializable")])
+def test_a_clock_that_was_a_year_ahead_does_not_date_or_keep_later_events(env, count, isolation):
+    writer = env.connect(autocommit=True)
+    writer.execute(f"SET default_transaction_isolation = '{isolation}'")
+    for offset in (YEAR, 0):
+        env.pg.set_clock(offset)
+        env.emit_many(count, conn=writer)
+        env.drain()
+    assert env.one("SELECT count(*) FROM outbox.events WHERE created_at > now()") == count
+    assert env.run("prune", "--json").json()["events"] == 0
+    env.pg.set_clock(8 * 24 * HOUR)
+    assert env.run("prune", "--json").json()["events"] == 2 * count
+    assert env.one("SELECT (outbox.retention_status() ->> 'pruned_through')::timestamptz < now()")
+
+
+@pytest.mark.parametrize("ahead", [HOUR, YEAR])
+def test_state_at_gives_no_old_row_after_a_clock_that_was_ahead(env, ahead):
+    def balance(at="now()"):
+        return env.one(f"SELECT outbox.state_at('accounts', 1, {at})")["balance"]
+
+    make_accounts(env, 1)
+    env.sql("UPDATE accounts SET balance = 1")
+    env.pg.set_clock(ahead)
+    env.sql("UPDATE accounts SET balance = 2")
+    env.pg.set_clock(0)
+    assert balance() == 2
+    with pytest.raises(psycopg.errors.NoDataFound, match="clock that was ahead"):
+        balance("now() - interval '1 ms'")
+    env.sql("UPDATE accounts SET balance = 3")
+    assert balance() == 3
