@@ -1,4 +1,4 @@
-/* A check of the whole set-up. It changes nothing and publishes nothing to a stream. */
+/* A check of the whole set-up. It changes nothing and publishes only probes, which no stream stores. */
 #pragma once
 
 #include "outboxd/broker.h"

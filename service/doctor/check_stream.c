@@ -288,8 +288,8 @@ static void compare_with_settings(const struct examined *it)
 }
 
 #define WITHOUT_READ_BACK                                                                                    \
-    "an event can be repeated after an outage longer than the duplicate window, a database that went "       \
-    "back in time starts no new epoch on its own, and `outboxd verify` cannot check it"
+    "an event can be repeated after an outage longer than the duplicate window, a restart of the "           \
+    "database can start an epoch that was not needed, and `outboxd verify` cannot check it"
 
 /* Reads the sequence after the stream's end, which takes the way and the rights of a read-back. */
 static bool try_reading(const struct examined *it, struct error *refusal, struct error *error)

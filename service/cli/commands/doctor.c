@@ -36,7 +36,7 @@ const struct command command_doctor = {
     .name = "doctor",
     .summary = "Check the whole set-up, and give a remedy with each finding",
     .details =
-        "Run it with the publisher's own settings, so that it meets the same rights. It publishes nothing.\n"
+        "Run it with the publisher's own settings, so that it meets the same rights. It stores nothing.\n"
         "Exits 1 for a problem: events are not getting through, or are being lost. A warning is a risk.",
     .examples = "outboxd doctor\n"
                 "outboxd doctor --json | jq '.checks[] | select(.remedy)'",
