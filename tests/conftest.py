@@ -9,6 +9,9 @@ from support import Lab
 
 LAB = pytest.StashKey[Lab]()
 
+# A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(scope="session")
 def shared_postgres():

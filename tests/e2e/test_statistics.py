@@ -72,7 +72,8 @@ def test_events_from_emit_to_pruning(env, aggregates):
 
 def test_a_compacted_stream_and_a_lost_one(env):
     compact(env, "outbox.{event_type}")
-    assert_linear(env, emit(ROWS // 2), DRAIN, VERIFY, env.js.delete_stream, DRAIN, VERIFY)
+    assert_linear(env, emit(ROWS // 2), DRAIN, VERIFY, env.js.delete_stream,
+                  lambda: compact(env, "outbox.{event_type}"), DRAIN, VERIFY)
     assert env.js.count() == ROWS
 
 
