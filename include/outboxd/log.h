@@ -2,7 +2,7 @@
  * Never pass a secret or a payload. Control characters are escaped, so users' names are safe.
  *
  * Repeats are folded: a warning or error is printed once per 30 s, and no call site prints more
- * than 20 of them in that time. The next line printed says how many were held back. */
+ * than 20 of them in that time. The next line printed says how many were suppressed. */
 #pragma once
 
 enum log_level {

@@ -15,7 +15,7 @@ struct secret {
  * A file holds one line of at most 64 KiB, in UTF-8 or, with a byte-order mark, UTF-16.
  * The mark and line ends are dropped. */
 bool secret_read(const struct secret *secret, struct buffer *value, struct error *error);
-/* The path if its first part exists. Else a stand-in, since people give the secret where its path belongs.
+/* The path if its first part exists. Else a placeholder, since the "path" may be the secret itself.
  * Keeps errno. */
 const char *secret_shown_path(const char *path);
 /* For the message of a failed login: a remark on spaces at the value's ends, or "". */

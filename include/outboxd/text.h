@@ -17,10 +17,8 @@ bool text_parse_uuid(const char *text, size_t length, uint8_t uuid[UUID_BYTES]);
 /* Fills the bytes from the system's random source. */
 void text_random(void *bytes, size_t length);
 
-/* The value of a hexadecimal digit, or -1. */
-int text_hex_digit(char digit);
 void text_add_percent(struct buffer *out, unsigned char byte);
-/* Undoes percent-encoding. A % without two hexadecimal digits stays as it is. */
+/* Undoes percent-encoding, of text without a NUL. A % without two hexadecimal digits stays as it is. */
 void text_add_decoded(struct buffer *out, const char *text, size_t length);
 
 /* The length of the valid UTF-8 character at the start, or 0. */
@@ -37,5 +35,5 @@ void text_make_ascii(char *text);
 void text_add_trimmed(struct buffer *out, const char *text, const char *unwanted);
 
 bool text_starts_with(const char *text, const char *prefix);
-/* Edits needed to turn one word into the other, for "did you mean". Words over 63 bytes are far. */
+/* Edits needed to turn one word into the other, for "did you mean". SIZE_MAX over 63 bytes. */
 size_t text_distance(const char *a, const char *b);

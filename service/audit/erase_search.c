@@ -7,7 +7,7 @@
 #include "outboxd/memory.h"
 #include "outboxd/reader.h"
 #include "outboxd/removal.h"
-#include "outboxd/span.h"
+#include "outboxd/slice.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -131,12 +131,12 @@ static void add_event_type(struct buffer *out, const struct stored_message *mess
 /* Adds a deletion's body, or its marker's, with no member but `key`, which keeps every byte. */
 static void add_key_body(struct buffer *out, const struct stored_message *message)
 {
-    struct span inside, name, value;
+    struct slice inside, name, value;
     if (message->length == 0 ||
-        !span_enter((struct span){message->data, message->data + message->length}, '{', &inside))
+        !slice_enter((struct slice){message->data, message->data + message->length}, '{', &inside))
         return;
-    while (span_next(&inside, &name, &value) == SPAN_ITEM) {
-        if (span_is(name, "\"key\"") && value.end - value.start <= KEY_BYTES_MAX) {
+    while (slice_next(&inside, &name, &value) == SLICE_ITEM) {
+        if (slice_is(name, "\"key\"") && value.end - value.start <= KEY_BYTES_MAX) {
             buffer_add_text(out, "{\"key\":");
             buffer_add(out, value.start, (size_t)(value.end - value.start));
             buffer_add_text(out, "}");

@@ -51,7 +51,7 @@ static struct site *find_site(enum log_level level, const char *format, int64_t 
     return oldest;
 }
 
-/* Returns -1 to hold the line back, else how many were held back before it. */
+/* Returns -1 to suppress the line, else how many were suppressed before it. */
 static int64_t fold(enum log_level level, const char *format, const char *message)
 {
     int64_t now_ms = clock_now_ms();

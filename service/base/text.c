@@ -2,6 +2,8 @@
 
 #include "outboxd/memory.h"
 
+#include <event2/http.h>
+#include <stdlib.h>
 #include <sys/random.h>
 
 bool text_parse_number(const char *text, int64_t *number)
@@ -35,6 +37,17 @@ void text_format_uuid(const uint8_t uuid[UUID_BYTES], char text[UUID_TEXT_SIZE])
     *text = '\0';
 }
 
+/* The value of a hexadecimal digit, or -1. */
+static int hex_digit(char digit)
+{
+    /* One more than each value. Comparisons would be mispredicted for every other digit of a uuid. */
+    static const signed char values[256] = {
+        ['0'] = 1,  ['1'] = 2,  ['2'] = 3,  ['3'] = 4,  ['4'] = 5,  ['5'] = 6,  ['6'] = 7,  ['7'] = 8,
+        ['8'] = 9,  ['9'] = 10, ['a'] = 11, ['b'] = 12, ['c'] = 13, ['d'] = 14, ['e'] = 15, ['f'] = 16,
+        ['A'] = 11, ['B'] = 12, ['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16};
+    return values[(unsigned char)digit] - 1;
+}
+
 bool text_parse_uuid(const char *text, size_t length, uint8_t uuid[UUID_BYTES])
 {
     if (length != UUID_TEXT_SIZE - 1)
@@ -42,8 +55,8 @@ bool text_parse_uuid(const char *text, size_t length, uint8_t uuid[UUID_BYTES])
     for (size_t i = 0; i < UUID_BYTES; i++, text += 2) {
         if (dash_precedes(i) && *text++ != '-')
             return false;
-        int high = text_hex_digit(text[0]);
-        int low = text_hex_digit(text[1]);
+        int high = hex_digit(text[0]);
+        int low = hex_digit(text[1]);
         if (high < 0 || low < 0)
             return false;
         uuid[i] = (uint8_t)(high << 4 | low);
@@ -58,16 +71,6 @@ void text_random(void *bytes, size_t length)
     REQUIRE(filled == (ssize_t)length);
 }
 
-int text_hex_digit(char digit)
-{
-    /* One more than each value. Comparisons would be mispredicted for every other digit of a uuid. */
-    static const signed char values[256] = {
-        ['0'] = 1,  ['1'] = 2,  ['2'] = 3,  ['3'] = 4,  ['4'] = 5,  ['5'] = 6,  ['6'] = 7,  ['7'] = 8,
-        ['8'] = 9,  ['9'] = 10, ['a'] = 11, ['b'] = 12, ['c'] = 13, ['d'] = 14, ['e'] = 15, ['f'] = 16,
-        ['A'] = 11, ['B'] = 12, ['C'] = 13, ['D'] = 14, ['E'] = 15, ['F'] = 16};
-    return values[(unsigned char)digit] - 1;
-}
-
 void text_add_percent(struct buffer *out, unsigned char byte)
 {
     static const char digits[] = "0123456789ABCDEF";
@@ -77,21 +80,15 @@ void text_add_percent(struct buffer *out, unsigned char byte)
 
 void text_add_decoded(struct buffer *out, const char *text, size_t length)
 {
-    char *start = buffer_reserve(out, length);
-    char *end = start;
-    for (size_t i = 0; i < length; i++) {
-        int high = text[i] == '%' && i + 2 < length ? text_hex_digit(text[i + 1]) : -1;
-        int low = high >= 0 ? text_hex_digit(text[i + 2]) : -1;
-        if (low >= 0) {
-            *end++ = (char)(high << 4 | low);
-            i += 2;
-        } else {
-            *end++ = text[i];
-        }
-    }
-    buffer_commit(out, (size_t)(end - start));
+    char *encoded = strndup(text, length);
+    char *decoded = encoded != NULL ? evhttp_uridecode(encoded, false, &length) : NULL;
+    REQUIRE(decoded != NULL);
+    buffer_add(out, decoded, length);
+    free(decoded);
+    free(encoded);
 }
 
+/* Not mbrtowc, which needs a UTF-8 locale that the system may lack. */
 static size_t decode_utf8(const char *text, size_t length, uint32_t *code)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};

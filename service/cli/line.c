@@ -1,12 +1,14 @@
 #include "line.h"
 
 #include "outboxd/json.h"
+#include "outboxd/memory.h"
 #include "outboxd/text.h"
 
 #include <openssl/evp.h>
+#include <regex.h>
 #include <strings.h>
 
-/* The headers that become members of their own; a number if the name is of one. */
+/* The headers that are left out of "headers", and the member, if any, that each becomes instead. */
 static const struct {
     const char *header, *member;
     bool number;
@@ -42,44 +44,23 @@ static void add_other_header(void *headers, const char *name, const char *value)
         add_text(headers, name, value, strncasecmp(name, "ce-", 3) == 0);
 }
 
-#define DIGITS "0123456789"
+#define STRING "\"([^\"\\\x01-\x1f]|\\\\[^u]|\\\\u[0-9a-fA-F]{4})*\""
+#define NUMBER "-?(0|[1-9][0-9]*)(\\.[0-9]+)?([eE][-+]?[0-9]+)?"
+#define MARK "[][{}:, \t\r\n]"
 
-/* These two return the end of the token at `c`, or NULL if JSON does not allow it. */
-static const char *skip_string(const char *c)
-{
-    for (c++; *c != '"'; c++) {
-        bool escaped = *c == '\\';
-        c += escaped;
-        if ((unsigned char)*c < ' ' || (escaped && *c == 'u' && strspn(c + 1, DIGITS "abcdefABCDEF") < 4))
-            return NULL;
-    }
-    return c + 1;
-}
-
-static const char *skip_number(const char *c)
-{
-    c += *c == '-';
-    size_t whole = strspn(c, DIGITS);
-    if (whole == 0 || (whole > 1 && *c == '0') || (c[whole] == '.' && strspn(c + whole + 1, DIGITS) == 0))
-        return NULL;
-    return c + strspn(c, DIGITS ".eE+-");
-}
-
-/* cJSON checks the structure, but lets pass a byte order mark, control characters, 01, 1. and \uzzzz. */
+/* cJSON checks the structure, but accepts a byte order mark, control characters, 01, 1. and \uzzzz.
+ * So the text must also be a series of valid tokens. */
 static bool is_json(const char *text)
 {
+    static const char pattern[] = "^(" MARK "|true|false|null|" STRING "|" NUMBER MARK ")*(" NUMBER ")?$";
+    static regex_t tokens;
+    static bool compiled;
+    compiled = compiled || regcomp(&tokens, pattern, REG_EXTENDED | REG_NOSUB) == 0;
+    REQUIRE(compiled);
     cJSON *parsed = cJSON_ParseWithOpts(text, NULL, true);
-    const char *c = parsed != NULL ? text : NULL;
+    bool valid = parsed != NULL && regexec(&tokens, text, 0, NULL, 0) == 0;
     cJSON_Delete(parsed);
-    while (c != NULL && *c != '\0') {
-        if (*c == '"')
-            c = skip_string(c);
-        else if (strchr(DIGITS "-", *c) != NULL)
-            c = skip_number(c);
-        else
-            c = (*c >= ' ' && *c <= '~') || strchr("\t\r\n", *c) != NULL ? c + 1 : NULL;
-    }
-    return c != NULL;
+    return valid;
 }
 
 /* A JSON payload is copied, not parsed and printed, which would change its numbers. Line breaks can

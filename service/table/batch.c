@@ -1,7 +1,7 @@
 #include "batch.h"
 
 #include "outboxd/json.h"
-#include "outboxd/span.h"
+#include "outboxd/slice.h"
 #include "work.h"
 
 #include <inttypes.h>
@@ -17,7 +17,7 @@ enum {
 
 /* A payload's members. */
 struct change {
-    struct span key, after, json_nulls;
+    struct slice key, after, json_nulls;
 };
 
 void batch_start(struct batch *batch, const struct pair *pair, const char *const *renamed, int64_t after_seq)
@@ -51,30 +51,30 @@ static bool fail_unreadable(struct error *error)
 
 static bool read_change(const struct stored_message *message, struct change *change)
 {
-    struct span inside;
-    struct span name;
-    struct span value;
-    enum span_step step;
-    if (!span_enter((struct span){message->data, message->data + message->length}, '{', &inside))
+    struct slice inside;
+    struct slice name;
+    struct slice value;
+    enum slice_step step;
+    if (!slice_enter((struct slice){message->data, message->data + message->length}, '{', &inside))
         return false;
-    while ((step = span_next(&inside, &name, &value)) == SPAN_ITEM) {
-        if (span_is(name, "\"key\""))
+    while ((step = slice_next(&inside, &name, &value)) == SLICE_ITEM) {
+        if (slice_is(name, "\"key\""))
             change->key = value;
-        else if (span_is(name, "\"after\""))
+        else if (slice_is(name, "\"after\""))
             change->after = value;
-        else if (span_is(name, "\"json_nulls\""))
+        else if (slice_is(name, "\"json_nulls\""))
             change->json_nulls = value;
     }
-    return step == SPAN_END && change->key.start != NULL && change->after.start != NULL;
+    return step == SLICE_END && change->key.start != NULL && change->after.start != NULL;
 }
 
-static bool is_json_null(const struct change *change, struct span name)
+static bool is_json_null(const struct change *change, struct slice name)
 {
-    struct span inside;
-    struct span listed;
-    if (change->json_nulls.start == NULL || !span_enter(change->json_nulls, '[', &inside))
+    struct slice inside;
+    struct slice listed;
+    if (change->json_nulls.start == NULL || !slice_enter(change->json_nulls, '[', &inside))
         return false;
-    while (span_next(&inside, NULL, &listed) == SPAN_ITEM) {
+    while (slice_next(&inside, NULL, &listed) == SLICE_ITEM) {
         if (listed.end - listed.start == name.end - name.start &&
             memcmp(listed.start, name.start, (size_t)(name.end - name.start)) == 0)
             return true;
@@ -107,20 +107,20 @@ static bool fail_unknown(const struct batch *batch, const char *name, struct err
                      name, name, name);
 }
 
-/* Sorts an object's values by the copy's columns. One that is SQL's NULL is `given` and has no start. */
-static bool place_values(struct batch *batch, const struct change *change, struct span object, bool *given,
-                         struct span *values, struct error *error)
+/* Puts each value at its column's index in the copy. SQL's NULL is `given`, with a NULL start. */
+static bool place_values(struct batch *batch, const struct change *change, struct slice object, bool *given,
+                         struct slice *values, struct error *error)
 {
     const struct side *target = &batch->pair->target;
-    struct span inside;
-    struct span name;
-    struct span value;
-    enum span_step step;
-    if (!span_enter(object, '{', &inside))
+    struct slice inside;
+    struct slice name;
+    struct slice value;
+    enum slice_step step;
+    if (!slice_enter(object, '{', &inside))
         return fail_unreadable(error);
-    for (size_t guess = 0; (step = span_next(&inside, &name, &value)) == SPAN_ITEM;) {
+    for (size_t guess = 0; (step = slice_next(&inside, &name, &value)) == SLICE_ITEM;) {
         buffer_clear(&batch->text);
-        if (!span_add_string(&batch->text, name))
+        if (!slice_add_string(&batch->text, name))
             return fail_unreadable(error);
         const char *own_name = name_in_copy(batch, buffer_text(&batch->text));
         if (pair_ignores(batch->pair, own_name))
@@ -131,34 +131,34 @@ static bool place_values(struct batch *batch, const struct change *change, struc
             return fail_unknown(batch, own_name, error);
         size_t index = (size_t)(column - target->columns);
         given[index] = !column->generated || column->key_place > 0;
-        /* A key is never SQL's NULL, and json_nulls does not speak for a deleted row's. */
-        bool is_null =
-            span_is(value, "null") && !(column->json && column->key_place > 0) && !is_json_null(change, name);
-        values[index] = is_null ? (struct span){0} : value;
+        /* A key is never SQL's NULL, so null in a json key is JSON's, even if json_nulls omits it. */
+        bool is_null = slice_is(value, "null") && !(column->json && column->key_place > 0) &&
+                       !is_json_null(change, name);
+        values[index] = is_null ? (struct slice){0} : value;
         guess = index + 1;
     }
-    return step == SPAN_END || fail_unreadable(error);
+    return step == SLICE_END || fail_unreadable(error);
 }
 
-static bool add_cell(struct batch *batch, const struct column *column, struct span value)
+static bool add_cell(struct batch *batch, const struct column *column, struct slice value)
 {
     buffer_add_text(&batch->cells, batch->cells.length == 0 ? "{" : ",");
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it loses track of a memset */
     if (value.start == NULL) {
         buffer_add_text(&batch->cells, "NULL");
     } else if (column->json) {
-        span_add_element(&batch->cells, value.start, (size_t)(value.end - value.start));
+        slice_add_element(&batch->cells, value.start, (size_t)(value.end - value.start));
     } else {
         buffer_clear(&batch->text);
-        if (!span_add_value(&batch->text, value, column->array))
+        if (!slice_add_value(&batch->text, value, column->array))
             return false;
-        span_add_element(&batch->cells, buffer_text(&batch->text), batch->text.length);
+        slice_add_element(&batch->cells, buffer_text(&batch->text), batch->text.length);
     }
     return true;
 }
 
 /* An array literal of the key's values, then the other given ones in the order of the copy's columns. */
-static bool write_cells(struct batch *batch, const bool *given, const struct span *values)
+static bool write_cells(struct batch *batch, const bool *given, const struct slice *values)
 {
     const struct side *target = &batch->pair->target;
     buffer_clear(&batch->cells);
@@ -184,10 +184,10 @@ enum batch_result batch_add(struct batch *batch, const struct stored_message *me
     if (id == NULL || !read_change(message, &change))
         return BATCH_NO_ROW;
     bool given[COLUMNS_MAX];
-    struct span values[COLUMNS_MAX];
+    struct slice values[COLUMNS_MAX];
     memset(given, 0, column_count);
     memset(values, 0, column_count * sizeof *values);
-    bool deleted = span_is(change.after, "null");
+    bool deleted = slice_is(change.after, "null");
     bool fine = place_values(batch, &change, deleted ? change.key : change.after, given, values, error) &&
                 (write_cells(batch, given, values) ||
                  error_set(error, ERROR_FAILED, "it lacks part of the copy's key, or has a malformed value"));

@@ -1,5 +1,5 @@
-/* Reads the stream into one batch while the one before is applied. The whole stream is read, not the
- * table's subjects alone, so that every hole in it shows and no change of the subject template matters. */
+/* Reads the stream into one batch while the one before is applied. It reads every subject, not only the
+ * table's, so that it sees each missing sequence and survives a change of the subject template. */
 #include "outboxd/table.h"
 
 #include "batch.h"
@@ -31,11 +31,11 @@ enum {
 
 static atomic_bool stopping;
 
-/* What outlasts a session, which is one set of connections. */
+/* What is kept across reconnections. A session is one set of connections. */
 struct mirror {
     const struct mirror_options *options;
     bool restart;
-    int64_t end_seq; /* of a drain */
+    int64_t end_seq; /* where --drain stops; else 0 */
     int64_t stream_seq, events, applied;
     struct buffer table, target;
 };
@@ -47,7 +47,7 @@ struct session {
     struct buffer type_header;
     struct reader *reader;
     struct stored_message message;
-    bool message_waits; /* it has been read, and belongs in the next batch */
+    bool message_deferred; /* it has been read, and belongs in the next batch */
     bool ended;
     int64_t checked_ms, reported_ms;
     struct batch batches[2];
@@ -56,7 +56,7 @@ struct session {
 
 static bool is_change(const char *type)
 {
-    /* The marker of a deletion keeps the row's key. */
+    /* A redacted deletion still has the row's key, so it can be applied. */
     return strcmp(type, "snapshot") == 0 || strcmp(type, "updated") == 0 || strcmp(type, "inserted") == 0 ||
            strcmp(type, "deleted") == 0 || strcmp(type, "outbox.redacted") == 0;
 }
@@ -79,7 +79,7 @@ static enum batch_result take_message(struct session *session, struct error *err
         else if (result != BATCH_ADDED)
             return result;
     }
-    /* It was on its way while the stream dropped it, and pass_over has gone past. */
+    /* If the stream dropped it during delivery, skip_to has already moved the position past it. */
     if (message->stream_seq <= batch->last_seq)
         return BATCH_ADDED;
     if (message->stream_seq > batch->last_seq + 1)
@@ -88,13 +88,13 @@ static enum batch_result take_message(struct session *session, struct error *err
     const char *id = reader_header(message, "Nats-Msg-Id");
     uint8_t event_id[UUID_BYTES];
     int generation;
-    /* Another writer's id could be any bytes. */
+    /* Only an id in our own format is kept, since another writer's may not be valid text. */
     bool keep = message_parse_id(id, event_id, &generation) && strlen(id) < sizeof batch->last_id;
     memcpy(batch->last_id, keep ? id : "", keep ? strlen(id) + 1 : 1);
     return BATCH_ADDED;
 }
 
-static void pass_over(struct session *session, int64_t last_seq)
+static void skip_to(struct session *session, int64_t last_seq)
 {
     struct batch *batch = session->filling;
     if (last_seq <= batch->last_seq)
@@ -111,23 +111,23 @@ static bool fill(void *argument, struct error *error)
     int64_t began_ms = clock_now_ms();
     for (int read = 0; !session->ended && !stopping && read < BATCH_MESSAGES && batch->bytes < BATCH_BYTES;) {
         enum reader_result result =
-            session->message_waits
+            session->message_deferred
                 ? READER_MESSAGE
                 : reader_next(session->reader, read > 0 ? LINGER_MS : FILL_MS, &session->message, error);
         if (result == READER_FAILED)
             return false;
         session->ended = result == READER_END;
         if (result != READER_MESSAGE) {
-            /* The stream was looked at before this read, so what lies before its start will not come. */
-            pass_over(session, session->ended ? session->mirror->end_seq : session->course.first_seq - 1);
+            /* first_seq is from before this empty read, so no earlier message can still arrive. */
+            skip_to(session, session->ended ? session->mirror->end_seq : session->course.first_seq - 1);
             break;
         }
         enum batch_result added = take_message(session, error);
         if (added == BATCH_FAILED)
             return false;
-        session->message_waits = added == BATCH_OTHER_COLUMNS;
+        session->message_deferred = added == BATCH_OTHER_COLUMNS;
         read++;
-        if (session->message_waits ||
+        if (session->message_deferred ||
             clock_now_ms() - began_ms >= (session->message.pending == 0 ? LINGER_MS : FILL_MS))
             break;
     }
@@ -153,7 +153,7 @@ static bool apply(void *argument, struct error *error)
     return true;
 }
 
-static bool look_around(struct session *session, struct error *error)
+static bool check_stream_if_due(struct session *session, struct error *error)
 {
     int64_t now_ms = clock_now_ms();
     if (now_ms - session->checked_ms < CHECK_MS)
@@ -171,7 +171,7 @@ static bool look_around(struct session *session, struct error *error)
     return true;
 }
 
-static bool fold(struct session *session, struct error *error)
+static bool copy_batches(struct session *session, struct error *error)
 {
     const char *const *renamed = session->mirror->options->renamed;
     session->filling = &session->batches[0];
@@ -180,7 +180,8 @@ static bool fold(struct session *session, struct error *error)
     while (!session->ended && !stopping) {
         batch_start(session->filling, &session->pair, renamed, session->applying->last_seq);
         const struct work both[] = {{fill, session}, {apply, session}};
-        if (!work_together(both, is_empty(session->applying) ? 1 : 2, error) || !look_around(session, error))
+        if (!work_together(both, is_empty(session->applying) ? 1 : 2, error) ||
+            !check_stream_if_due(session, error))
             return false;
         struct batch *filled = session->filling;
         session->filling = session->applying;
@@ -228,7 +229,7 @@ static bool run_session(struct mirror *mirror, bool *opened, struct error *error
     struct session *session = memory_zeroed(1, sizeof *session);
     session->mirror = mirror;
     *opened = open_session(session, error);
-    bool succeeded = *opened && fold(session, error);
+    bool succeeded = *opened && copy_batches(session, error);
     reader_close(session->reader);
     broker_close(session->course.broker);
     course_close(&session->course);
@@ -240,7 +241,7 @@ static bool run_session(struct mirror *mirror, bool *opened, struct error *error
     return succeeded;
 }
 
-static bool passes_with_time(const struct error *error)
+static bool is_temporary(const struct error *error)
 {
     /* Classes 08, 53 and 57: connection, resources, and an operator's intervention. */
     return error->kind == ERROR_UNAVAILABLE || error->api_code == API_STREAM_NOT_FOUND ||
@@ -258,7 +259,7 @@ static void stop(int number)
 
 static bool run_sessions(struct mirror *mirror, struct error *error)
 {
-    /* Sessions in a row that got nowhere. */
+    /* Sessions in a row that applied nothing and ended within 30 s. */
     int failures = 0;
     while (!stopping) {
         int64_t events = mirror->events;
@@ -269,10 +270,10 @@ static bool run_sessions(struct mirror *mirror, struct error *error)
             return true;
         if (opened && (mirror->events > events || clock_now_ms() - began_ms > 30000))
             failures = 0;
-        if (passes_with_time(error) && !(mirror->options->drain && failures >= 2)) {
+        if (is_temporary(error) && !(mirror->options->drain && failures >= 2)) {
             log_warn("%s; trying again", error->text);
         } else if (!opened || failures > 0) {
-            /* Else it gets one more try with the copy's columns read anew, which may be all it takes. */
+            /* An open session's first failure is retried, since the copy's columns may have changed. */
             if (opened || error->kind != ERROR_USAGE)
                 error->kind = ERROR_FAILED;
             return false;
@@ -286,7 +287,7 @@ static bool run_sessions(struct mirror *mirror, struct error *error)
 
 bool mirror_run(const struct mirror_options *options, cJSON *report, struct error *error)
 {
-    /* A drain that is cut short must not look finished, so there a signal stays fatal. */
+    /* With --drain a signal kills the process, so that an unfinished drain never exits with 0. */
     if (!options->drain) {
         const struct sigaction action = {.sa_handler = stop, .sa_flags = SA_RESTART};
         sigaction(SIGTERM, &action, NULL);

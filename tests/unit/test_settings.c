@@ -46,6 +46,12 @@ static void test_times_are_read_across_a_change_of_day(void **state)
     assert_true(clock_parse_time("2024-03-01T01:01:01Z", &us) && us == 1709254861000000);
     for (int twice = 0; twice < 2; twice++)
         assert_false(clock_parse_time("2023-02-29T00:00:00Z", &us));
+    assert_false(clock_parse_time("2024-3-01T00:00:00Z", &us));
+    assert_false(clock_parse_time("2024-03-01T00:00:60Z", &us));
+    char text[CLOCK_TIME_SIZE];
+    assert_true(clock_parse_time("0044-03-15T12:00:07.000120999Z", &us));
+    clock_format_time(us, text);
+    assert_string_equal(text, "0044-03-15T12:00:07.000120Z");
 }
 
 static void test_database_urls_mean_what_was_typed(void **state)

@@ -1,6 +1,6 @@
-/* The JSON scanner, held against cJSON on random documents, and against their damaged forms. */
+/* The JSON scanner, compared with cJSON on random documents, and against their damaged forms. */
 #include "outboxd/memory.h"
-#include "outboxd/span.h"
+#include "outboxd/slice.h"
 
 #include <cjson/cJSON.h>
 #include <setjmp.h>
@@ -52,39 +52,39 @@ static void add_document(struct buffer *out, int depth)
     buffer_add_text(out, pick(4) == 0 ? "\n" : "");
 }
 
-static struct span whole(const char *text)
+static struct slice whole(const char *text)
 {
-    return (struct span){text, text + strlen(text)};
+    return (struct slice){text, text + strlen(text)};
 }
 
-static void assert_string(struct span span, const char *expected)
+static void assert_string(struct slice slice, const char *expected)
 {
     struct buffer text = {0};
-    assert_true(span_add_string(&text, span));
+    assert_true(slice_add_string(&text, slice));
     assert_string_equal(buffer_text(&text), expected);
     buffer_free(&text);
 }
 
-static void assert_same(struct span span, const cJSON *item)
+static void assert_same(struct slice slice, const cJSON *item)
 {
-    struct span inside;
-    struct span name;
-    struct span value;
-    struct span *named = cJSON_IsObject(item) ? &name : NULL;
-    assert_int_equal(span_is(span, "null"), cJSON_IsNull(item));
-    assert_int_equal(span_enter(span, named != NULL ? '{' : '[', &inside),
+    struct slice inside;
+    struct slice name;
+    struct slice value;
+    struct slice *named = cJSON_IsObject(item) ? &name : NULL;
+    assert_int_equal(slice_is(slice, "null"), cJSON_IsNull(item));
+    assert_int_equal(slice_enter(slice, named != NULL ? '{' : '[', &inside),
                      named != NULL || cJSON_IsArray(item));
     if (cJSON_IsString(item))
-        assert_string(span, item->valuestring);
+        assert_string(slice, item->valuestring);
     if (named == NULL && !cJSON_IsArray(item))
         return;
     for (const cJSON *child = item->child; child != NULL; child = child->next) {
-        assert_int_equal(span_next(&inside, named, &value), SPAN_ITEM);
+        assert_int_equal(slice_next(&inside, named, &value), SLICE_ITEM);
         if (named != NULL)
             assert_string(name, child->string);
         assert_same(value, child);
     }
-    assert_int_equal(span_next(&inside, named, &value), SPAN_END);
+    assert_int_equal(slice_next(&inside, named, &value), SLICE_END);
 }
 
 static void it_finds_the_parts_that_cjson_finds(void **state)
@@ -103,7 +103,7 @@ static void it_finds_the_parts_that_cjson_finds(void **state)
 }
 
 /* In a block of its exact size, so that the sanitizer sees any read past the end. */
-static void damaged_text_is_never_read_outside_its_span(void **state)
+static void damaged_text_is_never_read_outside_its_slice(void **state)
 {
     (void)state;
     struct buffer text = {0};
@@ -114,13 +114,13 @@ static void damaged_text_is_never_read_outside_its_span(void **state)
         char *block = memory_zeroed(length, 1);
         memcpy(block, text.data, length);
         block[pick(length)] = "\"\\[]{},:u"[pick(10)];
-        struct span all = {block, block + length};
-        struct span inside;
-        struct span name;
-        struct span value;
-        span_add_value(&text, all, true);
-        for (bool open = span_enter(all, '{', &inside);
-             open && span_next(&inside, &name, &value) == SPAN_ITEM;)
+        struct slice all = {block, block + length};
+        struct slice inside;
+        struct slice name;
+        struct slice value;
+        slice_add_value(&text, all, true);
+        for (bool open = slice_enter(all, '{', &inside);
+             open && slice_next(&inside, &name, &value) == SLICE_ITEM;)
             assert_true(all.start < value.start && value.start < value.end && value.end < all.end);
         free(block);
     }
@@ -138,12 +138,15 @@ static void values_become_what_postgresql_reads(void **state)
         {"[[[[[[[1]]]]]]]", NULL},
         {"[1,,2]", NULL},
         {"\"\\u0000\"", NULL},
+        {"\"\\\\u0000\"", "\\u0000"},
+        {"\"a\\u00zzb\"", NULL},
+        {"\"\\n\" \"\"", NULL},
         {"\"\\ud800\"", NULL},
         {"\"\\x\"", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct buffer text = {0};
-        assert_int_equal(span_add_value(&text, whole(cases[i][0]), true), cases[i][1] != NULL);
+        assert_int_equal(slice_add_value(&text, whole(cases[i][0]), true), cases[i][1] != NULL);
         if (cases[i][1] != NULL)
             assert_string_equal(buffer_text(&text), cases[i][1]);
         buffer_free(&text);
@@ -154,7 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_finds_the_parts_that_cjson_finds),
-        cmocka_unit_test(damaged_text_is_never_read_outside_its_span),
+        cmocka_unit_test(damaged_text_is_never_read_outside_its_slice),
         cmocka_unit_test(values_become_what_postgresql_reads),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
