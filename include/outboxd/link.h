@@ -23,7 +23,7 @@ struct link_hooks {
 };
 
 /* `config` must outlive the link. */
-struct link *link_open(struct event_base *base, struct mailbox *mailbox, const struct db_config *config,
+struct link *link_open(struct event_base *base, struct task_pool *pool, const struct db_config *config,
                        const struct link_hooks *hooks);
 bool link_is_up(const struct link *link);
 /* Queues a statement, with results in binary form. Takes over `params`, which may be NULL; `sql`

@@ -18,7 +18,7 @@ struct publisher_config {
 struct publisher;
 
 /* What `config` points to must outlive the publisher. */
-struct publisher *publisher_open(const struct publisher_config *config);
+struct publisher *publisher_open(const struct publisher_config *config, struct error *error);
 /* At most eight. Both pointers must stay valid until publisher_run returns. */
 void publisher_add_chore(struct publisher *publisher, const struct chore *chore, void *argument);
 /* For others that run on the loop. They must free their events before publisher_free. */

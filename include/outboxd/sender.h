@@ -62,7 +62,7 @@ struct sender_hooks {
 struct sender;
 
 /* On a task. */
-struct sender *sender_connect(const struct broker_config *config, struct mailbox *mailbox,
+struct sender *sender_connect(const struct broker_config *config, struct task_pool *pool,
                               struct error *error);
 /* Starts the hooks. */
 void sender_attach(struct sender *sender, const struct sender_hooks *hooks);

@@ -2,6 +2,7 @@
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/stream.h"
+#include "outboxd/task.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -17,6 +18,7 @@ struct comparer {
     const struct run *run;
     struct check *check;
     pthread_t thread;
+    bool started;
     struct error error;
     struct range ranges[RANGES];
 
@@ -203,7 +205,9 @@ struct comparer *comparer_start(const struct run *run, struct check *check)
     comparer->check = check;
     pthread_mutex_init(&comparer->lock, NULL);
     pthread_cond_init(&comparer->changed, NULL);
-    REQUIRE(pthread_create(&comparer->thread, NULL, work, comparer) == 0);
+    comparer->started = task_create_thread(&comparer->thread, work, comparer, &comparer->error);
+    if (!comparer->started)
+        comparer->failed = true;
     return comparer;
 }
 
@@ -236,7 +240,8 @@ bool comparer_finish(struct comparer *comparer, struct error *error)
     comparer->ended = true;
     pthread_cond_broadcast(&comparer->changed);
     pthread_mutex_unlock(&comparer->lock);
-    pthread_join(comparer->thread, NULL);
+    if (comparer->started)
+        pthread_join(comparer->thread, NULL);
 
     bool succeeded = comparer->error.kind == ERROR_NONE;
     if (!succeeded)

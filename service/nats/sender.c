@@ -32,7 +32,7 @@ struct denial {
 
 struct sender {
     struct broker *direct, *bulk;
-    struct mailbox *mailbox;
+    struct task_pool *pool;
     pthread_t thread;
 
     /* The loop's. Buffers hold arrays of the structs above. */
@@ -152,7 +152,7 @@ static void unlock_and_post(struct sender *sender)
     sender->posted = true;
     pthread_mutex_unlock(&sender->lock);
     if (post)
-        mailbox_post(sender->mailbox, hand_over, sender);
+        task_post(sender->pool, hand_over, sender);
 }
 
 static void on_reply(void *argument, uint64_t ticket, natsMsg *message)
@@ -345,26 +345,24 @@ static void free_step(void *argument)
     sender_free(argument);
 }
 
-struct sender *sender_connect(const struct broker_config *config, struct mailbox *mailbox,
-                              struct error *error)
+struct sender *sender_connect(const struct broker_config *config, struct task_pool *pool, struct error *error)
 {
     struct sender *sender = memory_zeroed(1, sizeof *sender);
     const struct broker_listener listener = {on_reply, on_caught_up, on_denied, on_lost, sender};
-    sender->mailbox = mailbox;
+    sender->pool = pool;
     pthread_mutex_init(&sender->lock, NULL);
     pthread_cond_init(&sender->parcels_waiting, NULL);
     sender->direct = broker_open(config, false, &listener, error);
     sender->bulk = sender->direct != NULL ? broker_open(config, true, &listener, error) : NULL;
-    if (sender->bulk == NULL) {
+    if (sender->bulk == NULL || !task_create_thread(&sender->thread, send_bulk, sender, error)) {
+        broker_close(sender->bulk);
         broker_close(sender->direct);
         /* Behind any hand_over that the closing has posted. */
-        mailbox_post(mailbox, free_step, sender);
+        task_post(pool, free_step, sender);
         return NULL;
     }
     struct broker_facts *facts = &sender->direct->facts;
     facts->max_payload = MIN_OF(facts->max_payload, sender->bulk->facts.max_payload);
-    int failure = pthread_create(&sender->thread, NULL, send_bulk, sender);
-    REQUIRE(failure == 0);
     return sender;
 }
 

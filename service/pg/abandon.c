@@ -60,8 +60,12 @@ void abandon_cancel(PGcancel *cancel)
     request->cancel = cancel;
     request->holders = 2;
     pthread_t thread;
-    int failure = pthread_create(&thread, NULL, send_cancel, request);
-    REQUIRE(failure == 0);
+    if (pthread_create(&thread, NULL, send_cancel, request) != 0) {
+        cancels--;
+        PQfreeCancel(cancel);
+        free(request);
+        return;
+    }
     pthread_detach(thread);
     for (int64_t end_ms = clock_now_ms() + CANCEL_WAIT_MS; request->holders > 1 && clock_now_ms() < end_ms;)
         clock_sleep_ms(2);

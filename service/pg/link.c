@@ -31,7 +31,7 @@ STAILQ_HEAD(calls, call);
 
 struct link {
     struct event_base *base;
-    struct mailbox *mailbox;
+    struct task_pool *pool;
     const struct db_config *config;
     struct link_hooks hooks;
     struct db *db; /* NULL while down */
@@ -89,7 +89,7 @@ static void disconnect(struct link *link, const struct error *reason)
         event_free(link->writable);
         event_del(link->deadline);
         if (db_give_up(link->db))
-            task_start(link->mailbox, close_work, close_done, link->db);
+            task_start(link->pool, TASK_CONNECTION, close_work, close_done, link->db);
         else
             db_close(link->db);
         link->db = NULL;
@@ -207,14 +207,14 @@ static void on_retry(evutil_socket_t socket, short what, void *argument)
 {
     (void)socket, (void)what;
     struct link *link = argument;
-    task_start(link->mailbox, connect_work, connect_done, link);
+    task_start(link->pool, TASK_CONNECTION, connect_work, connect_done, link);
 }
 
-struct link *link_open(struct event_base *base, struct mailbox *mailbox, const struct db_config *config,
+struct link *link_open(struct event_base *base, struct task_pool *pool, const struct db_config *config,
                        const struct link_hooks *hooks)
 {
     struct link *link = memory_zeroed(1, sizeof *link);
-    *link = (struct link){.base = base, .mailbox = mailbox, .config = config, .hooks = *hooks};
+    *link = (struct link){.base = base, .pool = pool, .config = config, .hooks = *hooks};
     STAILQ_INIT(&link->calls);
     link->kick = evtimer_new(base, advance, link);
     link->deadline = evtimer_new(base, on_deadline, link);
@@ -260,7 +260,7 @@ struct rows *link_ask(struct link *link, const char *sql, struct params *params,
     struct call call = {0};
     prepare_call(&call, link, sql, params);
     sem_init(&call.answered, 0, 0);
-    mailbox_post(link->mailbox, enqueue, &call);
+    task_post(link->pool, enqueue, &call);
     /* Bounded by the deadlines of this call and those before it. */
     while (sem_wait(&call.answered) != 0) {
     }

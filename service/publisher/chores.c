@@ -64,7 +64,7 @@ int64_t chores_step(struct publisher *publisher, int64_t now_ms)
             slot->running = true;
             slot->again = false;
             publisher->busy_tasks++;
-            task_start(publisher->mailbox, work, done, slot);
+            task_start(publisher->pool, TASK_JOB, work, done, slot);
         }
     }
     return due_ms;

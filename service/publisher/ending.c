@@ -152,7 +152,7 @@ int64_t ending_step(struct publisher *publisher, int64_t now_ms)
         return now_ms;
     }
     /* Checks and chores end within their requests' deadlines, now that every query fails. */
-    if (task_count(publisher->mailbox) == 0 || (over && publisher->busy_tasks == 0))
+    if (task_count(publisher->pool) == 0 || (over && publisher->busy_tasks == 0))
         event_base_loopbreak(publisher->base);
     return now_ms + 10;
 }

@@ -110,7 +110,7 @@ static void start(struct publisher *publisher, bool ask, int64_t now_ms)
     home->ask_ms = ask ? now_ms + ASK_MS : home->ask_ms;
     home->running = check;
     publisher->busy_tasks++;
-    task_start(publisher->mailbox, work, done, task);
+    task_start(publisher->pool, TASK_JOB, work, done, task);
 }
 
 /* Heartbeats call for a step often enough, so this needs no timer. */

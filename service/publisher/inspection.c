@@ -248,7 +248,8 @@ static bool inspect(struct inspection *inspection)
 
 void inspection_run(struct inspection *inspection)
 {
-    if (inspect(inspection))
+    /* If it was cancelled while queued, it must not keep a thread waiting on a dead connection. */
+    if (inspection_go_on(inspection) && inspect(inspection))
         inspection->verdict = inspection->new_epoch ? VERDICT_REVISED : VERDICT_PASSED;
 }
 

@@ -63,7 +63,7 @@ static struct event_base *open_base(void)
     return base;
 }
 
-struct publisher *publisher_open(const struct publisher_config *config)
+struct publisher *publisher_open(const struct publisher_config *config, struct error *error)
 {
 #ifdef M_ARENA_MAX
     /* An arena for each of a dozen threads would keep memory that the others could use. */
@@ -84,7 +84,12 @@ struct publisher *publisher_open(const struct publisher_config *config)
     publisher->database = *config->database;
     publisher->nats = *config->nats;
     publisher->base = open_base();
-    publisher->mailbox = mailbox_open(publisher->base);
+    publisher->pool = task_pool_open(publisher->base, error);
+    if (publisher->pool == NULL) {
+        event_base_free(publisher->base);
+        free(publisher);
+        return NULL;
+    }
     publisher->wake = evtimer_new(publisher->base, on_wake, publisher);
     publisher->wake_us = RELAY_NEVER;
     publisher->relay = relay_create(&limits, delivery_free);
@@ -120,9 +125,9 @@ bool publisher_run(struct publisher *publisher, struct error *error)
 void publisher_free(struct publisher *publisher)
 {
     /* A task that is stuck in a library still uses it. The process is about to end. */
-    if (task_count(publisher->mailbox) > 0)
+    if (task_count(publisher->pool) > 0)
         return;
-    mailbox_close(publisher->mailbox);
+    task_pool_close(publisher->pool);
     link_free(publisher->link);
     relay_destroy(publisher->relay);
     watch_free(publisher);

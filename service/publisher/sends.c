@@ -40,7 +40,7 @@ struct connection *connection_take(struct publisher *publisher)
 void connection_put(struct connection *connection)
 {
     if (connection != NULL && --connection->users == 0)
-        task_start(connection->publisher->mailbox, close_work, close_done, connection);
+        task_start(connection->publisher->pool, TASK_CONNECTION, close_work, close_done, connection);
 }
 
 void sends_close(struct publisher *publisher)
@@ -247,7 +247,7 @@ static void move(struct publisher *publisher)
 {
     log_warn("events cannot be stored through NATS at %s; connecting again, to another node if there is one",
              publisher->connection->site.address);
-    task_start(publisher->mailbox, hang_up_work, hang_up_done, connection_take(publisher));
+    task_start(publisher->pool, TASK_CONNECTION, hang_up_work, hang_up_done, connection_take(publisher));
     sends_close(publisher);
     broker_try_next_address();
     timer_start_ms(publisher->redial, 0);
@@ -276,7 +276,7 @@ static void dial_work(void *argument)
 {
     struct connection *connection = argument;
     connection->sender =
-        sender_connect(&connection->publisher->nats, connection->publisher->mailbox, &connection->error);
+        sender_connect(&connection->publisher->nats, connection->publisher->pool, &connection->error);
     if (connection->sender != NULL)
         node_read_site(sender_broker(connection->sender), &connection->site);
 }
@@ -314,7 +314,7 @@ static void on_redial(evutil_socket_t socket, short what, void *argument)
     (void)socket, (void)what;
     struct connection *connection = memory_zeroed(1, sizeof *connection);
     connection->publisher = argument;
-    task_start(connection->publisher->mailbox, dial_work, dial_done, connection);
+    task_start(connection->publisher->pool, TASK_CONNECTION, dial_work, dial_done, connection);
 }
 
 void sends_open(struct publisher *publisher)

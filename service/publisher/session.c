@@ -70,7 +70,7 @@ static void on_down(void *argument, const struct error *error)
 void session_open(struct publisher *publisher)
 {
     const struct link_hooks hooks = {prepare, on_up, on_notified, on_down, publisher};
-    publisher->link = link_open(publisher->base, publisher->mailbox, &publisher->database, &hooks);
+    publisher->link = link_open(publisher->base, publisher->pool, &publisher->database, &hooks);
 }
 
 static void forget(struct publisher *publisher)

@@ -125,7 +125,7 @@ struct publisher {
     struct db_config database;
     struct broker_config nats;
     struct event_base *base;
-    struct mailbox *mailbox;
+    struct task_pool *pool;
     struct event *wake;
     int64_t wake_us;
     bool stepping;

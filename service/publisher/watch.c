@@ -295,7 +295,7 @@ static void start(struct watch *watch, const struct relay_check *check)
     watch->proof_mark = sender_proof_mark(errand->connection->sender);
     watch->running = inspection;
     publisher->busy_tasks++;
-    task_start(publisher->mailbox, inspect, conclude, errand);
+    task_start(publisher->pool, TASK_STREAM_CHECK, inspect, conclude, errand);
 }
 
 static void remind_of_halt(struct watch *watch, int64_t now_ms)

@@ -2,8 +2,8 @@
 
 #include "outboxd/asset.h"
 #include "outboxd/memory.h"
+#include "outboxd/task.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 struct rows *work_query(struct db *db, const char *settings, const char *sql, struct params *params,
@@ -49,7 +49,7 @@ bool work_lost_race(const struct error *error)
 struct worker {
     const struct work *work;
     pthread_t thread;
-    bool succeeded;
+    bool started, succeeded;
     struct error error;
 };
 
@@ -65,13 +65,13 @@ bool work_together(const struct work *works, size_t count, struct error *error)
     struct worker *workers = memory_zeroed(count, sizeof *workers);
     for (size_t i = 0; i < count; i++) {
         workers[i].work = &works[i];
-        if (i > 0)
-            REQUIRE(pthread_create(&workers[i].thread, NULL, run_worker, &workers[i]) == 0);
+        workers[i].started =
+            i > 0 && task_create_thread(&workers[i].thread, run_worker, &workers[i], &workers[i].error);
     }
     run_worker(&workers[0]);
     bool succeeded = true;
     for (size_t i = 0; i < count; i++) {
-        if (i > 0)
+        if (workers[i].started)
             pthread_join(workers[i].thread, NULL);
         if (succeeded && !workers[i].succeeded) {
             *error = workers[i].error;

@@ -62,7 +62,9 @@ static bool run(const struct arguments *arguments, struct error *error)
     struct publisher_config config;
     if (!read_config(arguments, &config, error))
         return false;
-    struct publisher *publisher = publisher_open(&config);
+    struct publisher *publisher = publisher_open(&config, error);
+    if (publisher == NULL)
+        return false;
     struct replay_pace replay_pace = {0};
     publisher_add_chore(publisher, &replay_chore, &replay_pace);
     struct retention_pace retention_pace = {0};
