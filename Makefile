@@ -16,7 +16,7 @@ LIBS = $(shell $(PKG_CONFIG) --libs $(LIBRARIES)) -pthread -lm
 COMPILE = $(CC) -std=c11 -pthread $(INCLUDES) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(VARIANT)
 
 SOURCES := $(sort $(shell find service -name '*.c'))
-ASSETS := $(sort $(shell find sql service -name '*.sql' -o -name '*.html'))
+ASSETS := $(sort $(shell find sql service -name '*.sql' -o -name '*.txt' -o -name '*.html'))
 COMMANDS := $(basename $(notdir $(filter service/cli/commands/%,$(SOURCES))))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/generated/assets.o
 # All but main, for the tests and benchmarks that link against the product.

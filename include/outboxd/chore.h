@@ -23,7 +23,8 @@ enum chore_scope {
 struct chore {
     const char *name; /* for the log */
     enum chore_scope scope;
-    /* Between runs. It also runs at once when the publisher comes into scope, and after outbox.revise(). */
+    /* Between runs. It also runs at once when the publisher comes into scope, and after
+     * outbox._raise_revision(). */
     int64_t pause_ms;
     bool (*work)(struct chore_run *run);
     /* On the loop, after each run. May be NULL. */

@@ -58,6 +58,8 @@ bool db_execute(struct db *db, const char *sql, struct params *params, struct er
  * (a JSON null for NULL). */
 bool db_query_int(struct db *db, const char *sql, struct params *params, int64_t *value, struct error *error);
 cJSON *db_query_json(struct db *db, const char *sql, struct params *params, struct error *error);
+/* Frees a result and returns its one json value: a JSON null for NULL, and NULL for no result. */
+cJSON *db_take_json(struct rows *rows);
 /* Runs any number of statements without parameters, BEGIN and COMMIT among them. */
 bool db_script(struct db *db, const char *sql, struct error *error);
 

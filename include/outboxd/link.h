@@ -26,8 +26,8 @@ struct link_hooks {
 struct link *link_open(struct event_base *base, struct task_pool *pool, const struct db_config *config,
                        const struct link_hooks *hooks);
 bool link_is_up(const struct link *link);
-/* Queues a statement, with results in binary form. Takes over `params`, which may be NULL; `sql`
- * must be static. `done` is called exactly once, and never before this returns. */
+/* Queues a statement, with results in binary form. Takes over `params`, which may be NULL.
+ * `done` is called exactly once, and never before this returns. */
 void link_call(struct link *link, const char *sql, struct params *params, link_done *done, void *argument);
 /* From a task: makes the call through the loop and waits. The caller frees the result. */
 struct rows *link_ask(struct link *link, const char *sql, struct params *params, struct error *error);

@@ -1,4 +1,4 @@
-/* A stored message as verify compares it: the bytes of outbox.verify_record(), made from the
+/* A stored message as verify compares it: the bytes of outbox._verify_record(), made from the
  * message alone, and a memory of which numbers have been seen. No I/O. */
 #pragma once
 

@@ -9,6 +9,9 @@
 struct rows;
 
 int rows_count(const struct rows *rows);
+/* The column of that name, or -1. */
+int rows_column(const struct rows *rows, const char *name);
+bool rows_is_json(const struct rows *rows, int column);
 
 /* The bytes of a value, followed by a NUL; NULL for NULL. In a binary result, that is the raw
  * value of text, json, bytea and uuid. */

@@ -41,6 +41,10 @@ bool schema_check_oldest(int64_t oldest_binary, struct error *error);
  * [{"name", "state"}]}, with the states of sql/migrate/definitions.sql. A JSON null for a newer schema. */
 cJSON *schema_survey(struct db *db, struct error *error);
 
+/* What any role can learn of the server and of its own levels, with or without the schema. The caller frees
+ * it. */
+cJSON *schema_describe_server(struct db *db, struct error *error);
+
 /* Connects and checks. */
 struct db *schema_connect(const struct db_config *config, struct error *error);
 /* The caller frees it. */

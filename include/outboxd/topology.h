@@ -1,4 +1,4 @@
-/* The shared settings, routes and streams as of one revision: a parsed outbox.topology(). */
+/* The shared settings, routes and streams as of one revision: a parsed outbox._topology(). */
 #pragma once
 
 #include "outboxd/error.h"

@@ -99,7 +99,7 @@ bool run_is_whole(const struct run *run);
 /* Whether a halted stream was found to hold all again, as after a start on the wrong storage. */
 bool run_found_regained(const struct run *run, const struct check *check);
 
-/* The columns of outbox.verify_findings(). */
+/* The columns of outbox._verify_findings(). */
 enum {
     FINDING_ID,
     FINDING_KIND,

@@ -99,7 +99,7 @@ static bool excuse_page(const struct run *run, struct check *check, struct answe
         }
     }
     int64_t in_order = 0;
-    bool succeeded = db_query_int(run->db, "SELECT outbox.verify_excuse($1, $2)", &params, &in_order, error);
+    bool succeeded = db_query_int(run->db, "SELECT outbox._verify_excuse($1, $2)", &params, &in_order, error);
     check->tally.of[VERDICT_OUT_OF_ORDER] -= in_order;
     check->tally.of[VERDICT_VERIFIED] += in_order;
     return succeeded;

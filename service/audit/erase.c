@@ -83,8 +83,8 @@ static cJSON *replace_copies(const struct erasure *erasure, const char *began_at
         add_copies(erasure, &params);
         cJSON *round = db_query_json(
             erasure->db,
-            "SELECT outbox.erase_round($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)", &params,
-            error);
+            "SELECT outbox._erase_round($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)",
+            &params, error);
         if (round != NULL || !error_is_sqlstate(error, "40P01") || attempt == DEADLOCKS_MAX)
             return round;
     }
@@ -127,7 +127,7 @@ static bool await_markers(struct erasure *erasure, int64_t timeout_ms, struct er
         struct params params = aggregate_params(erasure);
         add_through(erasure, &params);
         cJSON *progress =
-            db_query_json(erasure->db, "SELECT outbox.erase_progress($1, $2, $3)", &params, error);
+            db_query_json(erasure->db, "SELECT outbox._erase_progress($1, $2, $3)", &params, error);
         if (progress == NULL)
             return false;
         const char *last_error = json_text(progress, "last_error");
@@ -187,7 +187,7 @@ static bool begin(struct erasure *erasure, const struct broker_config *nats, str
 {
     struct params params = aggregate_params(erasure);
     params_text(&params, erasure->options->reason);
-    cJSON *begun = db_query_json(erasure->db, "SELECT outbox.erase_begin($1, $2, $3)", &params, error);
+    cJSON *begun = db_query_json(erasure->db, "SELECT outbox._erase_begin($1, $2, $3)", &params, error);
     struct topology *topology = begun != NULL ? schema_topology(erasure->db, error) : NULL;
     if (topology != NULL) {
         struct error unreachable = {0};
@@ -213,7 +213,7 @@ static bool finish(const struct erasure *erasure, struct error *error)
     params_text(&params, erasure->options->reason);
     params_int(&params, erasure->through);
     params_int(&params, deleted);
-    return db_execute(erasure->db, "SELECT outbox.erase_finish($1, $2, $3, $4, $5)", &params, error);
+    return db_execute(erasure->db, "SELECT outbox._erase_finish($1, $2, $3, $4, $5)", &params, error);
 }
 
 bool erase(struct db *db, const struct broker_config *nats, const struct erase_options *options,

@@ -16,6 +16,6 @@ bool expiry_note(struct db *db, int stream, const struct stream_info *info, int6
     params_int(&params, json_int(json_member(info->json, "state"), "bytes"));
     params_int(&params, drops_old ? MAX_OF(0, json_int(config, "max_msgs")) : 0);
     params_int(&params, drops_old ? MAX_OF(0, json_int(config, "max_bytes")) : 0);
-    return db_query_int(db, "SELECT outbox.verify_expired($1, $2, $3, $4, $5, $6, $7)", &params, through,
+    return db_query_int(db, "SELECT outbox._verify_expired($1, $2, $3, $4, $5, $6, $7)", &params, through,
                         error);
 }

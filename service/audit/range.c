@@ -38,7 +38,7 @@ static bool checksums_agree(const struct comparer *comparer, const struct range 
     params_int(&params, range->last_seq);
     params_int(&params, CHECKSUM_RECEIPTS_MAX);
     struct rows *rows =
-        db_query(comparer->run->db, "SELECT * FROM outbox.verify_checksum($1, $2, $3, $4, $5)", &params,
+        db_query(comparer->run->db, "SELECT * FROM outbox._verify_checksum($1, $2, $3, $4, $5)", &params,
                  DB_BINARY, error);
     if (rows == NULL)
         return false;
@@ -93,7 +93,7 @@ static bool inspect_messages(const struct comparer *comparer, const struct range
         array_add_int(markers, record->is_marker);
     }
     return run_tally(comparer->run,
-                     "SELECT * FROM outbox.verify_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+                     "SELECT * FROM outbox._verify_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
                      &params, &comparer->check->tally, NULL, error);
 }
 
@@ -143,7 +143,7 @@ static bool inspect_receipts(const struct comparer *comparer, const struct range
         params_int(&params, check->per_subject);
         if (!run_tally(
                 comparer->run,
-                "SELECT * FROM outbox.verify_receipts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
+                "SELECT * FROM outbox._verify_receipts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
                 &params, &check->tally, &reached, error))
             return false;
     }
@@ -154,7 +154,7 @@ static bool check_order(const struct comparer *comparer, const struct range *ran
 {
     struct params params = run_params(comparer->run, comparer->check);
     if (add_deliveries(&params, range, true) > 0)
-        return db_execute(comparer->run->db, "SELECT outbox.verify_order($1, $2, $3, $4, $5)", &params,
+        return db_execute(comparer->run->db, "SELECT outbox._verify_order($1, $2, $3, $4, $5)", &params,
                           error);
     params_free(&params);
     return true;

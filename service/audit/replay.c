@@ -15,7 +15,7 @@ enum {
 static bool step(struct chore_run *run)
 {
     struct replay_pace *pace = run->argument;
-    struct rows *rows = link_ask(run->link, "SELECT outbox.replay_step()", NULL, &run->error);
+    struct rows *rows = link_ask(run->link, "SELECT outbox._replay_step()", NULL, &run->error);
     if (rows == NULL) {
         run->pause_ms = 1000;
         return false;

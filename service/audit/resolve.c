@@ -29,8 +29,8 @@ static bool halt(const struct run *run, const struct check *check, struct error 
     params_int(&params, check->era);
     params_int(&params, check->last_seq);
     return db_execute(run->db,
-                      run_found_regained(run, check) ? "SELECT outbox.verify_regained($1, $2, $3, $4)"
-                                                     : "SELECT outbox.verify_halt($1, $2, $3, $4)",
+                      run_found_regained(run, check) ? "SELECT outbox._verify_regained($1, $2, $3, $4)"
+                                                     : "SELECT outbox._verify_halt($1, $2, $3, $4)",
                       &params, error);
 }
 
@@ -43,7 +43,7 @@ static bool resolve_findings(struct run *run, struct error *error)
         params_int(&params, passed);
         params_bool(&params, run->options->action == VERIFY_REPAIR);
         struct rows *rows =
-            db_query(run->db, "SELECT * FROM outbox.verify_resolve($1, $2, $3)", &params, DB_BINARY, error);
+            db_query(run->db, "SELECT * FROM outbox._verify_resolve($1, $2, $3)", &params, DB_BINARY, error);
         if (rows == NULL)
             return false;
         passed = rows_int(rows, 0, 0);
@@ -70,7 +70,7 @@ static bool let_go(const struct run *run, const struct check *check, struct erro
     int64_t voided;
     do {
         params_int(&params, check->stream->id);
-        if (!db_query_int(run->db, "SELECT outbox.mend_loss($1)", &params, &voided, error))
+        if (!db_query_int(run->db, "SELECT outbox._mend_loss($1)", &params, &voided, error))
             return false;
     } while (voided > 0);
     log_info("stream %s takes events again", check->stream->name);
@@ -111,7 +111,7 @@ static bool delete_page(const struct run *run, const struct rows *page, struct e
         if (deleted)
             array_add_int(ids, rows_int(page, row, FINDING_ID));
     }
-    return db_execute(run->db, "SELECT outbox.verify_close($1, $2)", &params, error) && deleted;
+    return db_execute(run->db, "SELECT outbox._verify_close($1, $2)", &params, error) && deleted;
 }
 
 /* Their markers are queued by now. */
@@ -135,6 +135,6 @@ bool resolve_run(struct run *run, struct error *error)
         return false;
     bool deleted = delete_unerased(run, error);
     struct params params = run_params(run, NULL);
-    return db_query_int(run->db, "SELECT outbox.verify_settled($1)", &params, &run->open_findings, error) &&
+    return db_query_int(run->db, "SELECT outbox._verify_settled($1)", &params, &run->open_findings, error) &&
            deleted;
 }

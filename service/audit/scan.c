@@ -192,13 +192,13 @@ static bool count_deliveries(const struct run *run, const struct check *check, i
 {
     struct params params = run_params(run, check);
     params_int(&params, check->start_seq);
-    return db_query_int(run->db, "SELECT outbox.verify_count($1, $2, $3)", &params, count, error);
+    return db_query_int(run->db, "SELECT outbox._verify_count($1, $2, $3)", &params, count, error);
 }
 
 static cJSON *read_standing(const struct run *run, const struct check *check, struct error *error)
 {
     struct params params = run_params(run, check);
-    return db_query_json(run->db, "SELECT outbox.verify_stream($1, $2)", &params, error);
+    return db_query_json(run->db, "SELECT outbox._verify_stream($1, $2)", &params, error);
 }
 
 static bool pass(const struct run *run, struct check *check, const cJSON *standing, struct error *error)
@@ -266,8 +266,8 @@ static bool judge(const struct run *run, struct check *check, struct error *erro
     do {
         struct params params = run_params(run, check);
         params_int(&params, reached);
-        if (!run_tally(run, "SELECT * FROM outbox.verify_judge($1, $2, $3)", &params, &check->tally, &reached,
-                       error))
+        if (!run_tally(run, "SELECT * FROM outbox._verify_judge($1, $2, $3)", &params, &check->tally,
+                       &reached, error))
             return false;
     } while (reached > 0);
     /* Their content had been found right before their order was looked at. */
@@ -279,7 +279,7 @@ static bool judge(const struct run *run, struct check *check, struct error *erro
 static bool count_given_up(const struct run *run, struct check *check, struct error *error)
 {
     struct params params = run_params(run, check);
-    return db_query_int(run->db, "SELECT outbox.verify_given_up($1, $2)", &params,
+    return db_query_int(run->db, "SELECT outbox._verify_given_up($1, $2)", &params,
                         &check->tally.of[VERDICT_GIVEN_UP], error);
 }
 
@@ -288,7 +288,7 @@ static bool carry_findings(const struct run *run, struct check *check, struct er
     struct params params = run_params(run, check);
     params_int(&params, check->start_seq);
     params_int(&params, check->first_seq);
-    return run_tally(run, "SELECT * FROM outbox.verify_carry($1, $2, $3, $4)", &params, &check->tally, NULL,
+    return run_tally(run, "SELECT * FROM outbox._verify_carry($1, $2, $3, $4)", &params, &check->tally, NULL,
                      error);
 }
 

@@ -55,7 +55,7 @@ static bool discard(struct db *db, const char *id, const struct check *check, st
             params_int(&params, check->stream->id);
         else
             params_text(&params, NULL);
-        if (!db_query_int(db, "SELECT outbox.verify_discard($1, $2)", &params, &removed, error))
+        if (!db_query_int(db, "SELECT outbox._verify_discard($1, $2)", &params, &removed, error))
             return false;
     } while (removed > 0);
     return true;
@@ -71,7 +71,7 @@ struct rows *run_findings(const struct run *run, int64_t *passed, struct error *
     struct params params = run_params(run, NULL);
     params_int(&params, *passed);
     struct rows *page =
-        db_query(run->db, "SELECT * FROM outbox.verify_findings($1, $2)", &params, DB_BINARY, error);
+        db_query(run->db, "SELECT * FROM outbox._verify_findings($1, $2)", &params, DB_BINARY, error);
     if (page != NULL && rows_count(page) > 0)
         *passed = rows_int(page, rows_count(page) - 1, FINDING_ID);
     return page;
@@ -129,7 +129,7 @@ static bool begin(struct run *run, struct error *error)
     params_text(&params, options->since_us != 0 ? since : NULL);
     params_text(&params, options->aggregate_type);
     params_text(&params, options->aggregate_id);
-    cJSON *begun = db_query_json(run->db, "SELECT outbox.verify_begin($1, $2, $3)", &params, error);
+    cJSON *begun = db_query_json(run->db, "SELECT outbox._verify_begin($1, $2, $3)", &params, error);
     if (begun == NULL)
         return false;
     snprintf(run->id, sizeof run->id, "%s", json_text(begun, "run"));
@@ -148,7 +148,7 @@ static bool find_unaccounted(const struct run *run, struct error *error)
     do {
         struct params params = run_params(run, NULL);
         params_int(&params, passed);
-        if (!db_query_int(run->db, "SELECT outbox.verify_unaccounted($1, nullif($2::bigint, 0))", &params,
+        if (!db_query_int(run->db, "SELECT outbox._verify_unaccounted($1, nullif($2::bigint, 0))", &params,
                           &passed, error))
             return false;
     } while (passed > 0);
@@ -184,7 +184,7 @@ static bool record_result(struct run *run, struct error *error)
         array_add_int(start_seqs, check->start_seq);
         array_add_int(unchecked, check->unread.kind != ERROR_NONE ? check->unchecked : -1);
     }
-    return db_query_int(run->db, "SELECT outbox.verify_finish($1, $2, $3, $4, $5, $6)", &params,
+    return db_query_int(run->db, "SELECT outbox._verify_finish($1, $2, $3, $4, $5, $6)", &params,
                         &run->open_findings, error);
 }
 
@@ -212,7 +212,7 @@ bool verify(struct db *db, struct broker *broker, const struct verify_options *o
     struct run run = {.db = db, .broker = broker, .options = options, .topology = schema_topology(db, error)};
     bool succeeded =
         run.topology != NULL &&
-        (options->action == VERIFY_REPORT || db_execute(db, "SELECT outbox.require_home()", NULL, error)) &&
+        (options->action == VERIFY_REPORT || db_execute(db, "SELECT outbox._require_home()", NULL, error)) &&
         choose_streams(&run, error) && begin(&run, error) && find_unaccounted(&run, error) &&
         scan_streams(&run, error) && record_result(&run, error) &&
         (options->action == VERIFY_REPORT || resolve_run(&run, error)) && report_print(&run, error) &&

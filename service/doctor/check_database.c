@@ -1,7 +1,6 @@
 /* The checks of PostgreSQL: connection, server, schema, grants and old snapshots. */
 #include "checkup.h"
 
-#include "outboxd/asset.h"
 #include "outboxd/schema.h"
 
 #define GRANT_REMEDY "As the outbox's owner, run `outboxd migrate --grant ROLE=publisher`, or =operator."
@@ -181,7 +180,7 @@ static void check_definitions(struct checkup *checkup, struct db *db)
     } else if (!json_bool(survey, "same_build")) {
         checkup_fail(
             checkup, CHECK_SCHEMA, MEND_REMEDY,
-            "its functions come from another build, or outbox.manifest, which lists them, is damaged");
+            "its functions come from another build, or outbox._manifest, which lists them, is damaged");
     } else {
         const cJSON *object;
         cJSON_ArrayForEach (object, json_member(survey, "objects")) {
@@ -247,7 +246,9 @@ void check_database(struct checkup *checkup, const struct db_config *config)
         return;
     }
     checkup_pass(checkup, CHECK_DATABASE, "connected to %s", db_describe(db));
-    cJSON *server = ask(checkup, CHECK_DATABASE_SERVER, db, asset_text("sql/queries/doctor_server.sql"));
+    cJSON *server = schema_describe_server(db, &error);
+    if (server == NULL)
+        fail_query(checkup, CHECK_DATABASE_SERVER, &error);
     if (server != NULL) {
         check_server(checkup, db_server_version(db), server);
         check_installation(checkup, db, server);

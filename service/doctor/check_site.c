@@ -17,8 +17,8 @@ static cJSON *read_record(const struct checkup *checkup, const struct site *site
     params_int(&params, stream);
     cJSON *record =
         db_query_json(db,
-                      "SELECT json_build_object('top', outbox.relay_receipt($4, 9223372036854775807, NULL),"
-                      " 'known', outbox.relay_site(gen_random_uuid(), $1, $2, $3, $4))",
+                      "SELECT json_build_object('top', outbox._receipt_before($4, 9223372036854775807, NULL),"
+                      " 'known', outbox._find_site(gen_random_uuid(), $1, $2, $3, $4))",
                       &params, error);
     db_close(db);
     return record;

@@ -16,7 +16,7 @@ enum {
 
 struct call {
     STAILQ_ENTRY(call) next;
-    const char *sql;
+    char *sql;
     struct params params;
     link_done *done;
     void *argument;
@@ -49,6 +49,7 @@ struct link {
 static void complete(struct call *call, struct rows *rows, const struct error *error)
 {
     params_free(&call->params);
+    free(call->sql);
     if (call->done == NULL) {
         call->rows = rows;
         if (rows == NULL)
@@ -239,7 +240,7 @@ static void enqueue(void *argument)
 static void prepare_call(struct call *call, struct link *link, const char *sql, struct params *params)
 {
     call->link = link;
-    call->sql = sql;
+    call->sql = memory_copy_text(sql);
     if (params != NULL) {
         call->params = *params;
         params->count = 0;

@@ -15,6 +15,21 @@ int rows_count(const struct rows *rows)
     return PQntuples(result(rows));
 }
 
+int rows_column(const struct rows *rows, const char *name)
+{
+    return PQfnumber(result(rows), name);
+}
+
+bool rows_is_json(const struct rows *rows, int column)
+{
+    enum {
+        JSON_TYPE = 114,
+        JSONB_TYPE = 3802
+    };
+    Oid type = PQftype(result(rows), column);
+    return type == JSON_TYPE || type == JSONB_TYPE;
+}
+
 const char *rows_text(const struct rows *rows, int row, int column)
 {
     return PQgetisnull(result(rows), row, column) ? NULL : PQgetvalue(result(rows), row, column);

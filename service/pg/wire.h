@@ -45,6 +45,3 @@ void complaint_to_error(const PGresult *result, bool hide_values, struct error *
 void complaint_log_notice(const PGresult *notice, bool hide_values);
 /* Whether a commit's wait for its synchronous standby was cancelled, after which it reports success. */
 bool complaint_is_unconfirmed_commit(const PGresult *notice);
-
-/* Frees a result and returns its one json value: a JSON null for NULL, and NULL for no result. */
-cJSON *db_take_json(struct rows *rows);

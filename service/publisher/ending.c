@@ -86,7 +86,7 @@ static void ask(struct publisher *publisher)
 {
     struct params params = {0};
     if (publisher->ending.upto < 0) {
-        link_call(publisher->link, "SELECT outbox.relay_peek()", &params, on_answer, publisher);
+        link_call(publisher->link, "SELECT outbox._last_position()", &params, on_answer, publisher);
         return;
     }
     params_int(&params, publisher->ending.upto);
@@ -94,7 +94,7 @@ static void ask(struct publisher *publisher)
     struct param *floors = params_array(&params, ARRAY_INT8);
     for (int lane = 0; lane < RELAY_LANES_MAX; lane++)
         array_add_int(floors, relay_settled_up_to(publisher->relay, lane));
-    link_call(publisher->link, "SELECT outbox.relay_remaining($1, $2, $3)", &params, on_answer, publisher);
+    link_call(publisher->link, "SELECT outbox._drain_remaining($1, $2, $3)", &params, on_answer, publisher);
 }
 
 static int64_t drain(struct publisher *publisher, int64_t now_ms)

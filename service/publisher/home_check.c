@@ -18,7 +18,7 @@ enum {
     JUDGE_BATCH = 1000,
 };
 
-/* What the streams have shown. The last three are as outbox.home_judge returns them. */
+/* What the streams have shown. The last three are as outbox._home_judge returns them. */
 struct evidence {
     bool gaps;
     int64_t known_epoch, unknown_epoch, unknown_us;
@@ -27,7 +27,7 @@ struct evidence {
 /* The claim comes from a fresh query, so the publishers of a dead primary stay silent. */
 static bool answer(struct home_check *check, int64_t asker)
 {
-    cJSON *claim = link_ask_json(check->link, "SELECT outbox.home_claim()", NULL, &check->error);
+    cJSON *claim = link_ask_json(check->link, "SELECT outbox._home_claim()", NULL, &check->error);
     if (claim == NULL)
         return false;
     cJSON *message = cJSON_CreateObject();
@@ -54,7 +54,7 @@ static bool meet(struct home_check *check, const cJSON *claim, bool *must_wait)
     params_int(&params, json_int(claim, "serving_since_ms"));
     params_bool(&params, json_bool(claim, "yielded"));
     struct rows *rows =
-        link_ask(check->link, "SELECT outbox.home_meet($1, $2, $3, $4, nullif($5::bigint, 0), $6)", &params,
+        link_ask(check->link, "SELECT outbox._home_meet($1, $2, $3, $4, nullif($5::bigint, 0), $6)", &params,
                  &check->error);
     if (rows == NULL)
         return false;
@@ -120,7 +120,7 @@ static bool judge(struct home_check *check, const struct message_identity *found
         array_add_int(times, found[i].created_us);
     }
     cJSON *result =
-        link_ask_json(check->link, "SELECT outbox.home_judge($1, $2, $3)", &params, &check->error);
+        link_ask_json(check->link, "SELECT outbox._home_judge($1, $2, $3)", &params, &check->error);
     if (result == NULL)
         return false;
     evidence->known_epoch = MAX_OF(evidence->known_epoch, json_int(result, "known_epoch"));
@@ -168,7 +168,7 @@ static bool look_at(struct home_check *check, const struct home_stream *stream, 
 {
     struct params params = {0};
     params_int(&params, stream->id);
-    cJSON *position = link_ask_json(check->link, "SELECT outbox.home_position($1)", &params, &check->error);
+    cJSON *position = link_ask_json(check->link, "SELECT outbox._home_position($1)", &params, &check->error);
     if (position == NULL)
         return false;
     int64_t after = json_int(position, "after");
@@ -205,7 +205,7 @@ static bool pass(struct home_check *check, const struct evidence *evidence)
     params_int(&params, evidence->unknown_epoch);
     params_int(&params, evidence->unknown_us);
     cJSON *result =
-        link_ask_json(check->link, "SELECT outbox.home_pass($1, $2, $3, $4, $5)", &params, &check->error);
+        link_ask_json(check->link, "SELECT outbox._home_pass($1, $2, $3, $4, $5)", &params, &check->error);
     if (result == NULL)
         return false;
     check->changed = true;

@@ -67,8 +67,8 @@ static bool record(struct inspection *inspection, const struct sighting *found, 
     else
         params_text(&params, NULL);
     cJSON *result =
-        link_ask_json(inspection->link, "SELECT outbox.relay_found($1, $2, $3, $4, $5, $6, $7, $8)", &params,
-                      &inspection->error);
+        link_ask_json(inspection->link, "SELECT outbox._record_found($1, $2, $3, $4, $5, $6, $7, $8)",
+                      &params, &inspection->error);
     if (result == NULL)
         return false;
     bool current = cJSON_IsObject(result);
@@ -192,7 +192,7 @@ static bool mend(struct inspection *inspection)
         struct params params = {0};
         params_int(&params, inspection->check.stream);
         struct rows *rows =
-            link_ask(inspection->link, "SELECT outbox.mend_loss($1)", &params, &inspection->error);
+            link_ask(inspection->link, "SELECT outbox._mend_loss($1)", &params, &inspection->error);
         if (rows == NULL)
             return false;
         voided = rows_int(rows, 0, 0);
@@ -206,7 +206,7 @@ static bool mend(struct inspection *inspection)
 /* Before the stream is described, so that it must have reached the receipt. */
 static bool read_position(struct inspection *inspection, int64_t *read_from)
 {
-    cJSON *position = link_ask_json(inspection->link, "SELECT outbox.relay_position($1, $2)",
+    cJSON *position = link_ask_json(inspection->link, "SELECT outbox._read_back_start($1, $2)",
                                     &inspection->position, &inspection->error);
     if (position == NULL)
         return false;

@@ -210,7 +210,7 @@ static const char *prepare_scan(struct publisher *publisher, const struct relay_
     add_numbers(params, ARRAY_INT4, &job->causes);
     add_numbers(params, ARRAY_INT4, &job->cause_limits);
     add_numbers(params, ARRAY_INT2, &job->survey);
-    return "SELECT * FROM outbox.relay_scan($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
+    return "SELECT * FROM outbox._scan_lanes($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, "
            "$15)";
 }
 
@@ -221,7 +221,7 @@ static const char *prepare_fill(struct publisher *publisher, const struct relay_
     add_numbers(params, ARRAY_INT8, &job->after_seqs);
     add_numbers(params, ARRAY_INT4, &job->quotas);
     add_byte_limits(publisher, job, params);
-    return "SELECT * FROM outbox.relay_fill($1, $2, $3, $4, $5)";
+    return "SELECT * FROM outbox._fetch_isolated($1, $2, $3, $4, $5)";
 }
 
 static const char *prepare_mark(const struct publisher *publisher, const struct relay_job *job,
@@ -246,7 +246,7 @@ static const char *prepare_mark(const struct publisher *publisher, const struct 
         array_add_int(epochs, delivery->identity.epoch);
         array_add_int(stream_seqs, job->marks[i]->stream_seq);
     }
-    return "SELECT outbox.relay_mark($1, $2, $3, $4, $5, $6, $7, $8, $9)";
+    return "SELECT outbox._mark_sent($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 }
 
 static const char *prepare_aside(const struct publisher *publisher, const struct relay_job *job,
@@ -273,13 +273,13 @@ static const char *prepare_aside(const struct publisher *publisher, const struct
             text_make_ascii(change->reason);
         array_add_bytes(reasons, change->reason, change->reason != NULL ? strlen(change->reason) : 0);
     }
-    return "SELECT outbox.relay_aside($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
+    return "SELECT outbox._isolate($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)";
 }
 
 static const char *prepare_checkpoints(const struct relay_job *job, struct params *params)
 {
     add_numbers(params, ARRAY_INT2, &job->lanes);
-    return "SELECT * FROM outbox.relay_checkpoints($1)";
+    return "SELECT * FROM outbox._read_checkpoints($1)";
 }
 
 void jobs_start(struct publisher *publisher, const struct relay_job *job)
@@ -290,8 +290,8 @@ void jobs_start(struct publisher *publisher, const struct relay_job *job)
                       : job->kind == JOB_MARK        ? prepare_mark(publisher, job, &params)
                       : job->kind == JOB_ASIDE       ? prepare_aside(publisher, job, &params)
                       : job->kind == JOB_CHECKPOINTS ? prepare_checkpoints(job, &params)
-                      : job->doze                    ? "SELECT outbox.relay_doze()"
-                                                     : "SELECT outbox.relay_peek()";
+                      : job->doze                    ? "SELECT outbox._begin_idle_wait()"
+                                                     : "SELECT outbox._last_position()";
     publisher->job_kind = job->kind;
     publisher->job_session = publisher->session;
     link_call(publisher->link, sql, &params, on_done, publisher);

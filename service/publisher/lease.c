@@ -164,7 +164,7 @@ void lease_beat(struct publisher *publisher)
     lease->leaving = leaving;
     lease->session = publisher->session;
     link_call(publisher->link,
-              "SELECT outbox.relay_beat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)", &params,
+              "SELECT outbox._heartbeat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)", &params,
               on_beaten, publisher);
 }
 

@@ -71,7 +71,7 @@ static bool find_cut(struct inspection *inspection, const struct sighting *missi
         params_int(&params, inspection->check.stream);
         params_int(&params, middle);
         params_bytes(&params, missing->identity.event_id, UUID_BYTES);
-        cJSON *json = link_ask_json(inspection->link, "SELECT outbox.relay_receipt($1, $2, $3)", &params,
+        cJSON *json = link_ask_json(inspection->link, "SELECT outbox._receipt_before($1, $2, $3)", &params,
                                     &inspection->error);
         if (json == NULL)
             return false;
@@ -100,7 +100,7 @@ static bool declare(struct inspection *inspection, const struct sighting *missin
     params_int(&params, inspection->era);
     params_int(&params, lost_from);
     struct rows *rows =
-        link_ask(inspection->link, "SELECT outbox.declare_loss($1, $2, $3)", &params, &inspection->error);
+        link_ask(inspection->link, "SELECT outbox._declare_loss($1, $2, $3)", &params, &inspection->error);
     if (rows == NULL)
         return false;
     const char *state = rows_text(rows, 0, 0);

@@ -136,7 +136,7 @@ void session_load_topology(struct publisher *publisher)
     relay_pause(publisher->relay, true);
     publisher->load_again = publisher->loading;
     if (!publisher->loading)
-        link_call(publisher->link, "SELECT outbox.topology()", NULL, on_topology, publisher);
+        link_call(publisher->link, "SELECT outbox._topology()", NULL, on_topology, publisher);
     publisher->loading = true;
 }
 

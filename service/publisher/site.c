@@ -33,7 +33,7 @@ bool site_read(struct inspection *inspection)
     struct site_record *record = &inspection->record;
     struct params params = site_params(inspection);
     params_int(&params, inspection->check.stream);
-    cJSON *json = link_ask_json(inspection->link, "SELECT outbox.relay_site($1, $2, $3, $4, $5)", &params,
+    cJSON *json = link_ask_json(inspection->link, "SELECT outbox._find_site($1, $2, $3, $4, $5)", &params,
                                 &inspection->error);
     if (json == NULL)
         return false;
@@ -83,7 +83,7 @@ bool site_vouch(struct inspection *inspection, bool recognised)
     params_text(&params, inspection->info.json != NULL ? created : NULL);
     params_bool(&params, strcmp(description, STREAM_DESCRIPTION) == 0);
     struct rows *rows =
-        link_ask(inspection->link, "SELECT outbox.relay_vouch($1, $2, $3, $4, $5, $6, $7, $8)", &params,
+        link_ask(inspection->link, "SELECT outbox._vouch_for_site($1, $2, $3, $4, $5, $6, $7, $8)", &params,
                  &inspection->error);
     if (rows == NULL)
         return false;
@@ -124,7 +124,7 @@ bool site_refute(struct inspection *inspection)
     struct params params = site_params(inspection);
     params_int(&params, inspection->check.stream);
     params_int(&params, inspection->era);
-    struct rows *rows = link_ask(inspection->link, "SELECT outbox.relay_refute($1, $2, $3, $4, $5, $6)",
+    struct rows *rows = link_ask(inspection->link, "SELECT outbox._refute_site($1, $2, $3, $4, $5, $6)",
                                  &params, &inspection->error);
     if (rows == NULL)
         return false;

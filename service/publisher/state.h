@@ -84,7 +84,7 @@ enum home_state {
     HOME_IN_DOUBT,
 };
 
-/* Whether this database may publish, as outbox.home_standing says. */
+/* Whether this database may publish, as outbox._home_standing says. */
 struct home {
     enum home_state state;
     struct home_check *running;

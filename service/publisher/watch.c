@@ -53,7 +53,7 @@ static void report(struct watch *watch, const char *reason)
     params_text(&params, watch->info.json == NULL ? NULL : watch->info.compacted ? "t" : "f");
     params_text(&params, *text != '\0' ? text : NULL);
     params_text(&params, watch->publisher->lease.id);
-    link_call(watch->publisher->link, "SELECT outbox.relay_report($1, $2, $3, $4)", &params, on_reported,
+    link_call(watch->publisher->link, "SELECT outbox._report_stream($1, $2, $3, $4)", &params, on_reported,
               watch);
 }
 

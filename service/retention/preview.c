@@ -47,7 +47,7 @@ bool preview_count(struct pruner *pruner, struct error *error)
         struct params params = {0};
         params_text(&params, buffer_text(&pruner->floors));
         params_int(&params, after);
-        cJSON *step = pruner_ask(pruner, "SELECT outbox.prune_preview($1, $2)", &params, error);
+        cJSON *step = pruner_ask(pruner, "SELECT outbox._prune_preview($1, $2)", &params, error);
         succeeded = step != NULL && count_step(pruner, step, &stuck, error);
         after = json_int(step, "next");
         cJSON_Delete(step);

@@ -21,7 +21,7 @@ bool pruner_plan(struct pruner *pruner, struct error *error)
 {
     cJSON_Delete(pruner->plan);
     buffer_clear(&pruner->floors);
-    pruner->plan = pruner_ask(pruner, "SELECT outbox.prune_plan()", NULL, error);
+    pruner->plan = pruner_ask(pruner, "SELECT outbox._prune_plan()", NULL, error);
     if (pruner->plan != NULL && !cJSON_IsNumber(json_member(pruner->plan, "revision")))
         return error_set(error, ERROR_FAILED, "the outbox's tables have been emptied; run `outboxd migrate`");
     return pruner->plan != NULL;
@@ -50,7 +50,7 @@ static bool report_batch(struct pruner *pruner, const cJSON *stream, const cJSON
         params_int(&params, json_int(pruner->plan, "revision"));
         add_json(&params, stream);
         add_json(&params, batch);
-        cJSON *answer = pruner_ask(pruner, "SELECT outbox.prune_report($1, $2, $3)", &params, error);
+        cJSON *answer = pruner_ask(pruner, "SELECT outbox._prune_report($1, $2, $3)", &params, error);
         if (answer == NULL)
             return false;
         more = strcmp(json_text(answer, "state"), "more") == 0;
@@ -100,7 +100,7 @@ static bool ask_floors(struct pruner *pruner, const cJSON *reported, struct erro
     struct params params = {0};
     params_int(&params, json_int(pruner->plan, "revision"));
     add_json(&params, reported);
-    cJSON *floors = pruner_ask(pruner, "SELECT outbox.prune_floors($1, $2)", &params, error);
+    cJSON *floors = pruner_ask(pruner, "SELECT outbox._prune_floors($1, $2)", &params, error);
     if (floors == NULL)
         return false;
     buffer_add_text(&pruner->floors, cJSON_GetStringValue(floors));
@@ -165,7 +165,7 @@ enum step_result pruner_step(struct pruner *pruner, bool sweeping, int64_t *posi
         params_int(&params, *position);
     else
         params_text(&params, NULL);
-    cJSON *answer = pruner_ask(pruner, "SELECT outbox.prune_step($1, $2, $3)", &params, error);
+    cJSON *answer = pruner_ask(pruner, "SELECT outbox._prune_step($1, $2, $3)", &params, error);
     if (answer == NULL)
         return STEP_FAILED;
     enum step_result result = read_result(answer);

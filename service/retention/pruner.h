@@ -8,7 +8,7 @@ struct pruner {
     struct link *link;
     struct db *db;
     struct retention_totals *totals;
-    cJSON *plan;          /* outbox.prune_plan() */
+    cJSON *plan;          /* outbox._prune_plan() */
     bool tracing;         /* the last reading left receipts to trace, so some floors are too low */
     struct buffer floors; /* an array literal, indexed by stream id */
 };

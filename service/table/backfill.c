@@ -1,4 +1,4 @@
-/* Drives outbox.backfill_plan and outbox.backfill_step. Each call is one transaction and all progress
+/* Drives outbox._backfill_plan and outbox._backfill_step. Each call is one transaction and all progress
  * is in the database, so this process can die or freeze at any moment without holding a lock. */
 #include "outboxd/table.h"
 
@@ -76,7 +76,7 @@ static bool make_way(struct job *job, int64_t step_ms, struct error *error)
             emitted - job->counted_emitted >= most / 8) {
             struct params params = {0};
             params_int(&params, most);
-            if (!db_query_int(job->db, "SELECT outbox.backfill_backlog($1)", &params, &job->backlog, error))
+            if (!db_query_int(job->db, "SELECT outbox._backfill_backlog($1)", &params, &job->backlog, error))
                 return false;
             job->counted_ms = clock_now_ms();
             job->counted_emitted = emitted;
@@ -100,11 +100,11 @@ static bool take_turn(struct job *job, bool *owed, struct error *error)
     int64_t planned = 1;
     int64_t emitted = 0;
     int64_t began_ms = clock_now_ms();
-    if (!*owed && !call(job, "SELECT outbox.backfill_plan($1, $2)::int", backfill->options->batch_rows,
+    if (!*owed && !call(job, "SELECT outbox._backfill_plan($1, $2)::int", backfill->options->batch_rows,
                         &planned, error))
         return false;
     *owed = true;
-    if (!call(job, "SELECT outbox.backfill_step($1)", 0, &emitted, error))
+    if (!call(job, "SELECT outbox._backfill_step($1)", 0, &emitted, error))
         return false;
     *owed = false;
     backfill->emitted += MAX_OF(emitted, 0);
@@ -114,7 +114,7 @@ static bool take_turn(struct job *job, bool *owed, struct error *error)
     if (planned)
         return true;
     int64_t finished = 0;
-    if (!call(job, "SELECT outbox.backfill_finish($1)::int", 0, &finished, error))
+    if (!call(job, "SELECT outbox._backfill_finish($1)::int", 0, &finished, error))
         return false;
     if (finished)
         backfill->ended = true;
@@ -175,7 +175,7 @@ static bool fill(const struct backfill_options *options, struct db *db, const cJ
     struct params params = {0};
     params_int(&params, backfill.oid);
     params_bool(&params, options->restart);
-    cJSON *state = db_query_json(db, "SELECT outbox.backfill_begin($1, $2)", &params, error);
+    cJSON *state = db_query_json(db, "SELECT outbox._backfill_begin($1, $2)", &params, error);
     if (state == NULL)
         return false;
     bool finished = json_bool(state, "finished");
@@ -199,7 +199,7 @@ bool backfill_run(const struct backfill_options *options, cJSON *report, struct 
         return false;
     struct params params = {0};
     params_text(&params, options->table);
-    cJSON *tracked = db_query_json(db, "SELECT outbox.find_tracked($1)", &params, error);
+    cJSON *tracked = db_query_json(db, "SELECT outbox._find_tracked($1)", &params, error);
     bool succeeded = tracked != NULL && fill(options, db, tracked, report, error);
     cJSON_Delete(tracked);
     db_close(db);

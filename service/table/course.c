@@ -217,7 +217,8 @@ bool course_judge_holes(struct course *course, struct error *error)
     /* It reads the receipt of each message in the holes, and days of them may have expired. */
     struct db *db = course->pair->source.db;
     db_set_timeout(db, WORK_PASS_MS);
-    struct rows *rows = db_query(db, "SELECT outbox.mirror_gap($1, $2, $3, $4, $5)", &params, DB_TEXT, error);
+    struct rows *rows =
+        db_query(db, "SELECT outbox._mirror_gap($1, $2, $3, $4, $5)", &params, DB_TEXT, error);
     db_set_timeout(db, course->pair->options->database->timeout_ms);
     if (rows == NULL)
         return false;

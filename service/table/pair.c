@@ -118,7 +118,7 @@ static bool open_source(struct pair *pair, struct error *error)
         return false;
     struct params params = {0};
     params_text(&params, pair->options->table);
-    pair->tracked = db_query_json(source->db, "SELECT outbox.find_tracked($1)", &params, error);
+    pair->tracked = db_query_json(source->db, "SELECT outbox._find_tracked($1)", &params, error);
     if (pair->tracked == NULL)
         return false;
     pair->aggregate_type = json_text(pair->tracked, "aggregate_type");

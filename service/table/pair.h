@@ -32,7 +32,7 @@ struct side {
 
 struct pair {
     const struct copy_options *options;
-    cJSON *tracked; /* outbox.find_tracked */
+    cJSON *tracked; /* outbox._find_tracked */
     const char *aggregate_type;
     struct side source, target;
     struct buffer schema; /* the copy's, quoted */

@@ -31,8 +31,8 @@ static bool write_range(const struct comparison *comparison, const char *low, co
     params_int(&params, comparison->pair.source.oid);
     params_text(&params, *low != '\0' ? low : NULL);
     params_text(&params, *high != '\0' ? high : NULL);
-    struct rows *rows = db_query(comparison->pair.source.db, "SELECT outbox.key_range_sql($1, $2, $3, false)",
-                                 &params, DB_TEXT, error);
+    struct rows *rows = db_query(comparison->pair.source.db,
+                                 "SELECT outbox._key_range_sql($1, $2, $3, false)", &params, DB_TEXT, error);
     if (rows == NULL)
         return false;
     buffer_clear(within);

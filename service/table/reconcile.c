@@ -31,7 +31,7 @@ static bool conclude(const struct comparison *comparison, cJSON *report, struct 
     params_text(&params, pair->title.data);
     params_int(&params, differences);
     params_int(&params, suspects->repaired);
-    return db_execute(pair->source.db, "SELECT outbox.record_reconcile($1, $2, $3, $4)", &params, error);
+    return db_execute(pair->source.db, "SELECT outbox._record_reconcile($1, $2, $3, $4)", &params, error);
 }
 
 static bool compare(struct comparison *comparison, cJSON *report, struct error *error)

@@ -111,7 +111,7 @@ static bool repair(struct suspects *suspects, const char *key, struct error *err
         struct params params = {0};
         params_int(&params, source->oid);
         params_text(&params, key);
-        if (db_execute(source->db, "SELECT outbox.repair_row($1, $2)", &params, error))
+        if (db_execute(source->db, "SELECT outbox._repair_row($1, $2)", &params, error))
             break;
         if (!work_lost_race(error) || tries == REPAIR_TRIES)
             return error_wrap(error, "cannot repair a row");

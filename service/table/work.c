@@ -2,6 +2,7 @@
 
 #include "outboxd/asset.h"
 #include "outboxd/memory.h"
+#include "outboxd/store/store.h"
 #include "outboxd/task.h"
 
 #include <stdlib.h>
@@ -25,7 +26,9 @@ struct rows *work_query(struct db *db, const char *settings, const char *sql, st
 
 void work_fill(struct buffer *out, const char *path, const char *const *pairs)
 {
-    const char *rest = asset_text(path);
+    struct buffer file = {0};
+    sql_add_file(&file, path);
+    const char *rest = file.data;
     for (const char *open; (open = strstr(rest, "{{")) != NULL;) {
         const char *name = open + 2;
         size_t length = strcspn(name, "}");
@@ -38,6 +41,7 @@ void work_fill(struct buffer *out, const char *path, const char *const *pairs)
         rest = name + length + 2;
     }
     buffer_add_text(out, rest);
+    buffer_free(&file);
 }
 
 bool work_lost_race(const struct error *error)

@@ -1,15 +1,13 @@
--- Drops what an earlier release installed and this one does not, and writes the manifest. An object was
+-- Writes the manifest, in which what an earlier release installed and this one does not is retired. An object was
 -- just installed if its catalog row has moved between outbox.before and outbox.after.
 DO $$
 DECLARE
-    owner regrole := (SELECT relowner FROM pg_class WHERE oid = 'outbox.event'::regclass);
+    owner regrole := (SELECT relowner FROM pg_class WHERE oid = '@schema@.event'::regclass);
     -- Views and triggers are left alone if only functions needed mending.
     whole boolean := current_setting('outbox.whole');
-    lines text[] := ARRAY[format('build %s lanes %s', current_setting('outbox.build'), outbox.lane_count())];
+    lines text[] := ARRAY[format('build %s lanes %s', current_setting('outbox.build'), @schema@._lane_count())];
     retired text[] := '{}';
     object record;
-    name text;
-    waiting integer;
 BEGIN
     FOR object IN
         SELECT a.*, a.place IS DISTINCT FROM b.place AS installed
@@ -29,27 +27,10 @@ BEGIN
         END IF;
     END LOOP;
 
-    -- One retired object can depend on another, so this goes on for as long as any can be dropped.
-    LOOP
-        waiting := cardinality(retired);
-        FOREACH name IN ARRAY retired LOOP
-            BEGIN
-                EXECUTE regexp_replace(name, '^(\w+)', 'DROP \1 IF EXISTS');
-                retired := array_remove(retired, name);
-            EXCEPTION WHEN dependent_objects_still_exist THEN
-                NULL;
-            END;
-        END LOOP;
-        EXIT WHEN cardinality(retired) IN (0, waiting);
-    END LOOP;
-    FOREACH name IN ARRAY retired LOOP
-        RAISE WARNING 'outbox: % is retired, and was kept because objects of yours use it', name;
-        lines := lines || ('- - ' || name);
-    END LOOP;
-
-    DROP FUNCTION IF EXISTS outbox.manifest();
-    EXECUTE format('CREATE FUNCTION outbox.manifest() RETURNS text LANGUAGE sql IMMUTABLE AS %L',
+    lines := lines || ARRAY(SELECT '- - ' || unnest(retired));
+    DROP FUNCTION IF EXISTS @schema@._manifest();
+    EXECUTE format('CREATE FUNCTION @schema@._manifest() RETURNS text LANGUAGE sql IMMUTABLE AS %L',
                    format('SELECT %L', E'\n' || array_to_string(lines, E'\n') || E'\n'));
-    EXECUTE format('ALTER FUNCTION outbox.manifest() OWNER TO %s', owner);
+    EXECUTE format('ALTER FUNCTION @schema@._manifest() OWNER TO %s', owner);
 END
 $$;

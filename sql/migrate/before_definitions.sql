@@ -3,7 +3,7 @@ DO $$
 DECLARE
     damaged record;
     lanes integer := (SELECT substring(p.prosrc FROM 'lanes (\d+)') FROM pg_proc p
-                      WHERE p.oid = to_regprocedure('outbox.manifest()'));
+                      WHERE p.oid = to_regprocedure('@schema@._manifest()'));
 BEGIN
     FOR damaged IN
         SELECT * FROM jsonb_to_recordset(current_setting('outbox.before')::jsonb -> 'objects') o (name text, state text)
@@ -23,10 +23,13 @@ BEGIN
         END IF;
     END LOOP;
 
-    IF lanes IS NULL AND to_regprocedure('outbox.lane_count()') IS NOT NULL THEN
-        lanes := outbox.lane_count();
+    -- The function has the second name in schema 1.
+    IF lanes IS NULL AND to_regprocedure('@schema@._lane_count()') IS NOT NULL THEN
+        lanes := @schema@._lane_count();
+    ELSIF lanes IS NULL AND to_regprocedure('@schema@.lane_count()') IS NOT NULL THEN
+        lanes := @schema@.lane_count();
     END IF;
-    EXECUTE format('CREATE OR REPLACE FUNCTION outbox.lane_count() RETURNS integer LANGUAGE sql IMMUTABLE AS %L',
-                   'SELECT ' || coalesce(lanes, (SELECT max(lane) + 1 FROM outbox.lane)));
+    EXECUTE format('CREATE OR REPLACE FUNCTION @schema@._lane_count() RETURNS integer LANGUAGE sql IMMUTABLE AS %L',
+                   'SELECT ' || coalesce(lanes, (SELECT max(lane) + 1 FROM @schema@.lane)));
 END
 $$;

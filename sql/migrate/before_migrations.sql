@@ -3,6 +3,6 @@ DO $$
 BEGIN
     PERFORM set_config('outbox.earlier', ARRAY(
         SELECT d.objid FROM pg_depend d
-        WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = 'outbox'::regnamespace)::text, true);
+        WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = '@schema@'::regnamespace)::text, true);
 END
 $$;

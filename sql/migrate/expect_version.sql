@@ -3,9 +3,9 @@ DECLARE
     version integer := 0;
     checksums text := '';
 BEGIN
-    IF to_regproc('outbox.installed') IS NOT NULL THEN
-        SELECT i.version, array_to_string(i.checksums, ',') INTO version, checksums FROM outbox.installed() i;
-    ELSIF EXISTS (SELECT FROM pg_proc p WHERE p.oid = to_regprocedure('outbox.manifest()')
+    IF to_regproc('@schema@.installed') IS NOT NULL THEN
+        SELECT i.version, array_to_string(i.checksums, ',') INTO version, checksums FROM @schema@.installed() i;
+    ELSIF EXISTS (SELECT FROM pg_proc p WHERE p.oid = to_regprocedure('@schema@._manifest()')
                   AND strpos(p.prosrc, current_setting('outbox.build')) > 0) THEN
         -- This build installed the schema, and `installed` was dropped.
         version := current_setting('outbox.target_version');

@@ -2,5 +2,5 @@
 -- Through the catalogs, which need no privilege on the schema.
 SELECT min(CASE p.proname WHEN 'installed' THEN 1 ELSE 2 END)
 FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-WHERE n.nspname = 'outbox'
-  AND (p.proname = 'installed' OR p.proname = 'manifest' AND pg_catalog.strpos(p.prosrc, $1) > 0)
+WHERE n.nspname = '@schema@'
+  AND (p.proname = 'installed' OR p.proname = '_manifest' AND pg_catalog.strpos(p.prosrc, $1) > 0)

@@ -15,11 +15,11 @@ BEGIN
                 SELECT CASE c.relkind WHEN 'v' THEN format('ALTER VIEW %s OWNER TO %s', c.oid::regclass, c.relowner::regrole)
                        ELSE format('LOCK TABLE ONLY %s IN %s EXCLUSIVE MODE', c.oid::regclass,
                                    CASE WHEN own THEN 'ACCESS' ELSE 'SHARE ROW' END) END
-                FROM pg_class c, LATERAL (SELECT c.relnamespace = 'outbox'::regnamespace) own (own)
+                FROM pg_class c, LATERAL (SELECT c.relnamespace = '@schema@'::regnamespace) own (own)
                 WHERE pg_has_role(c.relowner, 'USAGE') AND CASE
                     WHEN own THEN c.relkind IN ('v', 'r')
                     -- Tables whose triggers the upgrade from schema 1 enables for the replica role.
-                    ELSE to_regclass('outbox.granted') IS NULL AND c.oid IN (
+                    ELSE to_regclass('@schema@.granted') IS NULL AND c.oid IN (
                         SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname IN ('outbox_track', 'outbox_adopt')) END
                 ORDER BY own, c.relispartition, c.relkind DESC, array_position('{counter, event, queue}', c.relname), c.oid
             LOOP

@@ -6,9 +6,9 @@ DECLARE
     role regrole;
     kept text;
     undecided oid[] := coalesce(nullif(current_setting('outbox.undecided', true), ''), '{}');
-    doubtful oid[] := coalesce(nullif(current_setting('outbox.doubtful', true), ''), '{}');
+    doubtful oid[] := coalesce(nullif(current_setting('@schema@.doubtful', true), ''), '{}');
     cut_off text := (SELECT string_agg(u::regrole::text, ', ') FROM unnest(undecided) u
-                     WHERE u = ANY (doubtful) AND NOT has_function_privilege(u, 'outbox.is_writer()', 'EXECUTE'));
+                     WHERE u = ANY (doubtful) AND NOT has_function_privilege(u, '@schema@._is_writer()', 'EXECUTE'));
 BEGIN
     IF cut_off IS NOT NULL THEN
         RAISE EXCEPTION 'outbox: could not judge role %, which can emit now and could not afterwards', cut_off
@@ -17,11 +17,11 @@ BEGIN
     END IF;
     FOREACH role IN ARRAY undecided LOOP
         CONTINUE WHEN role::oid = ANY (doubtful);
-        kept := (SELECT string_agg(r.level, ', ') FROM outbox.access_record() r WHERE r.member = role);
+        kept := (SELECT string_agg(r.level, ', ') FROM @schema@._access_record() r WHERE r.member = role);
         IF kept IS NULL AND EXISTS (
             SELECT FROM pg_stat_activity a
             WHERE a.datname = current_database() AND pg_has_role(a.usesysid, role, 'MEMBER')
-              AND NOT pg_has_role(a.usesysid, (SELECT relowner FROM pg_class WHERE oid = 'outbox.event'::regclass), 'USAGE'))
+              AND NOT pg_has_role(a.usesysid, (SELECT relowner FROM pg_class WHERE oid = '@schema@.event'::regclass), 'USAGE'))
         THEN
             RAISE EXCEPTION 'outbox: could not judge role %, which is in use: it was given every function, and so had all levels', role
                 USING HINT = format('Nothing was changed. Migrate again with --grant %1$s=LEVEL for each level '

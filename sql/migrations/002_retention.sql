@@ -2,9 +2,9 @@
 -- messages it never had is noticed. See follow_consumer.
 
 -- Readings of schema 1 lack the counters by which the next one is judged.
-DELETE FROM outbox.consumer_hold WHERE capped_seq <= stream_seq;
+DELETE FROM @schema@.consumer_hold WHERE capped_seq <= stream_seq;
 
-ALTER TABLE outbox.consumer_hold
+ALTER TABLE @schema@.consumer_hold
     -- As NATS gave them: when it was created, its deliveries, and those up to its acknowledgement
     -- floor. NULL until it has been read.
     ADD COLUMN created      text,
@@ -25,13 +25,13 @@ ALTER TABLE outbox.consumer_hold
     ADD COLUMN lost         boolean NOT NULL DEFAULT false,
     -- The problem is a right that the NATS user lacks.
     ADD COLUMN denied       boolean NOT NULL DEFAULT false;
-UPDATE outbox.consumer_hold SET cleared_seq = stream_seq;
+UPDATE @schema@.consumer_hold SET cleared_seq = stream_seq;
 
 -- Set for a replay of what a consumer missed: by stream id, the sequence after which events are selected.
-ALTER TABLE outbox.replay_job ADD COLUMN floors bigint[];
+ALTER TABLE @schema@.replay_job ADD COLUMN floors bigint[];
 
 -- A consumer, and its stream, as service/retention/consumers.c found them.
-CREATE TYPE outbox.consumer_reading AS (
+CREATE TYPE @schema@.consumer_reading AS (
     name         text,
     -- If there is a problem, nothing else is known.
     problem      text,
@@ -54,7 +54,7 @@ CREATE TYPE outbox.consumer_reading AS (
     redelivered  bigint,
     replicated   boolean
 );
-CREATE TYPE outbox.stream_reading AS (
+CREATE TYPE @schema@.stream_reading AS (
     id           smallint,
     -- Its first sequence, before and after its consumers were read.
     first_before bigint,
@@ -67,7 +67,5 @@ CREATE TYPE outbox.stream_reading AS (
 );
 
 -- The empty value meant no consumer, and `none` a consumer of that name, as it still does in a list.
-UPDATE outbox.setting SET value = CASE value WHEN '' THEN 'none' ELSE 'none,none' END
+UPDATE @schema@.setting SET value = CASE value WHEN '' THEN 'none' ELSE 'none,none' END
 WHERE name = 'hold_consumers' AND value IN ('', 'none');
-
-DROP FUNCTION IF EXISTS outbox.prune_report(bigint, json);

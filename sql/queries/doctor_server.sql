@@ -4,7 +4,7 @@ SELECT json_build_object(
     'fsync', current_setting('fsync')::boolean,
     'autovacuum', current_setting('autovacuum')::boolean AND current_setting('track_counts')::boolean,
     'levels', ARRAY(
-        SELECT substr(p.proname, 4) FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-        WHERE n.nspname = 'outbox' AND p.proname IN ('is_writer', 'is_publisher', 'is_operator', 'is_consumer')
+        SELECT substr(p.proname, 5) FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+        WHERE n.nspname = '@schema@' AND p.proname ~ '^_is_(writer|publisher|operator|consumer)$'
           AND has_function_privilege(p.oid, 'EXECUTE')
         ORDER BY 1))

@@ -1,4 +1,4 @@
--- Opens a transaction in which values have the text forms that outbox.capture_change gives them.
+-- Opens a transaction in which values have the text forms that outbox._capture_change gives them.
 BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL TimeZone = 'UTC';
 SET LOCAL DateStyle = 'ISO, MDY';

@@ -68,7 +68,7 @@ def add_events(env: Env, first: int, count: int, aggregates: int, size: int = PA
                    'order', n % {aggregates}, 'changed', (SELECT convert_to({payload_sql(size)}, 'UTF8'))
             FROM generate_series({first}::bigint, {first + count - 1}) n RETURNING id, ref, seq)
         INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
-        SELECT id, id, ref, seq, {size}, outbox.lane_of(ref) FROM added;
+        SELECT id, id, ref, seq, {size}, outbox._lane_of(ref) FROM added;
         ALTER TABLE outbox.event ADD UNIQUE (event_id);
         SELECT setval('outbox.position', {start + first + count}), setval('outbox.counter_ref', {aggregates + 1})""")
     env.sql("VACUUM ANALYZE")

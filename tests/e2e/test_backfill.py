@@ -61,7 +61,7 @@ def test_it_passes_over_a_locked_row_holds_nothing_and_comes_back(env):
 def test_it_gives_way_to_whoever_holds_an_aggregate_without_its_row(env):
     make_accounts(env, 10)
     writer = env.connect()
-    writer.execute("SELECT outbox.lock_counter('public.accounts', '5')")
+    writer.execute("SELECT outbox._lock_counter('public.accounts', '5')")
     backfill = env.spawn("backfill", "accounts", "--jobs", 1)
     backfill.wait_log("waiting for a lock")
     writer.execute("UPDATE accounts SET balance = 1 WHERE id = 4")
@@ -71,11 +71,11 @@ def test_it_gives_way_to_whoever_holds_an_aggregate_without_its_row(env):
 
 def test_a_restart_beside_it_does_not_look_like_its_end(env):
     make_accounts(env, 10)
-    env.sql("SELECT outbox.backfill_begin('accounts', false)")
+    env.sql("SELECT outbox._backfill_begin('accounts', false)")
     restarter, finisher = env.connect(), env.connect()
-    restarter.execute("SELECT outbox.backfill_begin('accounts', true)")
+    restarter.execute("SELECT outbox._backfill_begin('accounts', true)")
     with concurrent.futures.ThreadPoolExecutor() as pool:
-        finished = pool.submit(env.one, "SELECT outbox.backfill_finish('accounts')", conn=finisher)
+        finished = pool.submit(env.one, "SELECT outbox._backfill_finish('accounts')", conn=finisher)
         wait_until(lambda: env.one("SELECT pg_blocking_pids(%s)", [finisher.info.backend_pid]), "it to wait")
         restarter.commit()
     assert finished.result() is False
@@ -128,8 +128,8 @@ def test_large_rows_are_spread_over_transactions(env):
 def test_a_batch_stops_reading_and_locking_once_it_is_full(env):
     env.sql("CREATE TABLE t AS SELECT n AS id, repeat('x', 4000000) AS v FROM generate_series(1, 12) n")
     env.sql("ALTER TABLE t ADD PRIMARY KEY (id); SELECT outbox.track('t')")
-    env.sql("SELECT outbox.backfill_begin('t', false), outbox.backfill_plan('t', 2000)")
-    assert env.one("SELECT outbox.backfill_step('t')", conn=env.connect()) == 9
+    env.sql("SELECT outbox._backfill_begin('t', false), outbox._backfill_plan('t', 2000)")
+    assert env.one("SELECT outbox._backfill_step('t')", conn=env.connect()) == 9
     assert env.sql("SELECT id FROM t WHERE id > 10 FOR UPDATE SKIP LOCKED") == [(11,), (12,)]
 
 

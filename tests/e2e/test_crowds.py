@@ -66,7 +66,7 @@ def count_retries(env):
     env.sql("CREATE SEQUENCE retries;"
             "CREATE FUNCTION count_retry() RETURNS trigger LANGUAGE plpgsql"
             " AS $$ BEGIN PERFORM nextval('public.retries'); RETURN NULL; END $$;"
-            "CREATE TRIGGER count_retry AFTER UPDATE ON outbox.aside FOR EACH ROW"
+            "CREATE TRIGGER count_retry AFTER UPDATE ON outbox.isolated FOR EACH ROW"
             f" WHEN (NEW.ref <= {env.one('SELECT max(ref) FROM outbox.counter')} AND OLD.reason !~ 'earlier events')"
             " EXECUTE FUNCTION count_retry()")
     return lambda: env.one("SELECT last_value FROM retries")
@@ -80,11 +80,11 @@ def test_aggregates_caught_in_a_freeze_do_not_wait_for_the_crowd(lab, env, cause
     retries = count_retries(env)
     publisher = env.start("--ack-timeout", "500ms", *LOGIN, nats_url=wire.url)
     env.wait_state(env.emit("order", 1))
-    wait_until(lambda: env.one("SELECT count(*) FROM outbox.aside") >= CROWD, "the crowd to be set aside")
+    wait_until(lambda: env.one("SELECT count(*) FROM outbox.isolated") >= CROWD, "the crowd to be set aside")
 
     env.nats.freeze()
     emit_each(env, "order", "healthy", 200)
-    publisher.wait_for(lambda: env.one("SELECT count(*) FROM outbox.aside") >= CROWD + 200, "their sends to time out")
+    publisher.wait_for(lambda: env.one("SELECT count(*) FROM outbox.isolated") >= CROWD + 200, "their sends to time out")
     before = retries()
     env.nats.thaw()
     wait_until(lambda: pending(env) == CROWD, "the healthy aggregates to be sent", 30)

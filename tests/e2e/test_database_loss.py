@@ -160,7 +160,7 @@ def test_crash_is_noticed_where_unlogged_tables_survive_it(lab, crash):
     send(env, 1)
     env.emit_many(50, aggregates=50)
     env.wait_sent()
-    boot = env.one("SELECT id FROM outbox.boot_id")
+    boot = env.one("SELECT id FROM outbox._boot_id")
     publisher.freeze()
     if crash == "server":
         env.pg.crash()
@@ -173,7 +173,7 @@ def test_crash_is_noticed_where_unlogged_tables_survive_it(lab, crash):
     publisher.thaw()
     env.wait_sent()
     env.assert_delivered()
-    assert env.one("SELECT id FROM outbox.boot_id") != boot
+    assert env.one("SELECT id FROM outbox._boot_id") != boot
 
 
 def test_three_publishers_start_one_epoch(env):

@@ -14,14 +14,14 @@ from support import REPO, wait_until
 VERSION = max(int(path.name[:3]) for path in (REPO / "sql/migrations").iterdir())
 DAMAGE = {
     "DROP FUNCTION outbox.retry_all": "retry_all",
-    "CREATE OR REPLACE FUNCTION outbox.caller() RETURNS name LANGUAGE sql STABLE AS 'SELECT user'": "caller",
+    "CREATE OR REPLACE FUNCTION outbox._caller() RETURNS name LANGUAGE sql STABLE AS 'SELECT user'": "caller",
     "ALTER FUNCTION outbox.forget SECURITY INVOKER": "forget",
-    "ALTER FUNCTION outbox.append RESET search_path": "append",
+    "ALTER FUNCTION outbox._append RESET search_path": "append",
     "ALTER FUNCTION outbox.route SET work_mem = '1GB'": "route",
-    "ALTER FUNCTION outbox.store IMMUTABLE": "store",
+    "ALTER FUNCTION outbox._store_event IMMUTABLE": "store",
     "ALTER FUNCTION outbox.retry OWNER TO {other}": "retry",
     "DROP FUNCTION outbox.release; CREATE PROCEDURE outbox.release(other text) LANGUAGE sql AS ''": "release",
-    "CREATE OR REPLACE FUNCTION outbox.lane_count() RETURNS integer LANGUAGE sql AS 'SELECT 1'": "lane_count",
+    "CREATE OR REPLACE FUNCTION outbox._lane_count() RETURNS integer LANGUAGE sql AS 'SELECT 1'": "lane_count",
 }
 RELATION_DAMAGE = {
     "DROP VIEW outbox.parked": "parked",
@@ -60,7 +60,7 @@ def test_damage_is_named_and_put_back(lab, damage, printed):
 
 
 @pytest.mark.parametrize("printed", [False, True], ids=["run", "printed"])
-@pytest.mark.parametrize("name", ["installed", "manifest", "access_list"])
+@pytest.mark.parametrize("name", ["installed", "_manifest", "_access_list"])
 def test_the_functions_that_describe_the_schema_are_put_back_too(lab, name, printed):
     env = lab.env(lanes=3)
     sound = definitions(env)
@@ -73,7 +73,7 @@ def test_the_functions_that_describe_the_schema_are_put_back_too(lab, name, prin
 def test_mending_a_function_waits_for_no_open_transaction(env):
     writer = env.connect()
     env.sql("INSERT INTO outbox.events (aggregate_type, aggregate_id, event_type) VALUES ('o', '1', 'e')", conn=writer)
-    env.sql("ALTER FUNCTION outbox.append SECURITY INVOKER")
+    env.sql("ALTER FUNCTION outbox._append SECURITY INVOKER")
     env.run("migrate")
     env.emit("o", 1, conn=writer)
     writer.commit()
@@ -124,13 +124,13 @@ def test_users_objects_stay_and_are_named(env):
 
 def test_retired_functions_are_dropped_once_nothing_of_the_user_s_needs_them(env):
     sound = definitions(env)
-    manifest = env.one("SELECT outbox.manifest()").replace("build ", "build 0") + (
+    manifest = env.one("SELECT outbox._manifest()").replace("build ", "build 0") + (
         "- - function outbox.old()\n- - function outbox.retry(text)\n- - view outbox.older\n")
     env.sql(f"""CREATE FUNCTION outbox.old() RETURNS integer LANGUAGE sql AS 'SELECT 1';
                 CREATE VIEW outbox.older AS SELECT outbox.old();
                 CREATE FUNCTION outbox.retry(text) RETURNS integer LANGUAGE sql AS 'SELECT 1';
                 CREATE VIEW report AS SELECT outbox.retry('x'::text);
-                CREATE OR REPLACE FUNCTION outbox.manifest() RETURNS text LANGUAGE sql AS $$ SELECT '{manifest}' $$""")
+                CREATE OR REPLACE FUNCTION outbox._manifest() RETURNS text LANGUAGE sql AS $$ SELECT '{manifest}' $$""")
     Report(env).expect("schema", "problem", "another build")
     assert "outbox.retry(text) is retired, and was kept" in env.run("migrate").stderr
     assert env.sql("SELECT to_regproc('outbox.old'), to_regclass('outbox.older'), * FROM report") == [(None, None, 1)]

@@ -75,10 +75,10 @@ def test_schema_and_grants(lab):
     Report(env, database_url=env.url(env.role("operator"))).expect("grants", "ok", "needs publisher")
 
     publisher = env.role("publisher")
-    env.sql(f"REVOKE EXECUTE ON FUNCTION outbox.relay_beat FROM {publisher}")
+    env.sql(f"REVOKE EXECUTE ON FUNCTION outbox._heartbeat FROM {publisher}")
     env.sql("GRANT SELECT ON outbox.events TO PUBLIC")
     report = Report(env)
-    report.expect("grants", "problem", f"{publisher} is a publisher, but may not use outbox.relay_beat")
+    report.expect("grants", "problem", f"{publisher} is a publisher, but may not use outbox._heartbeat")
     report.expect("grants", "warning", "PUBLIC.*outbox.events.*restore_access")
     env.sql("SELECT outbox.restore_access()")
     assert Report(env).levels("grants") == {"ok"}
@@ -306,11 +306,11 @@ def test_what_waits_for_an_operator(env):
     env.drain(code=1)
     env.configure(retention="1h", resend_window="0")
     env.sql("UPDATE outbox.event SET created_at = created_at - interval '10 minutes'")
-    env.sql("SELECT outbox.hold('audit', now() - interval '2 days'), outbox.declare_loss(1::smallint, 0, 1)")
+    env.sql("SELECT outbox.hold('audit', now() - interval '2 days'), outbox._declare_loss(1::smallint, 0, 1)")
     env.sql("INSERT INTO outbox.verify_result (finished_at, ok, findings, unchecked, verified)"
             " VALUES (now(), false, 3, 0, 9)")
     env.sql("CREATE TABLE account (id integer PRIMARY KEY); SELECT outbox.track('account');"
-            " SELECT outbox.record_reconcile('account', 'the copy', 2, 0); ALTER TABLE account DISABLE TRIGGER USER")
+            " SELECT outbox._record_reconcile('account', 'the copy', 2, 0); ALTER TABLE account DISABLE TRIGGER USER")
     report = Report(env)
     report.expect("parked", "problem", f"order / 2.*outboxd retry.*outboxd skip {parked}")
     report.expect("delivery", "problem", "OUTBOX is halted.*--repair.*--accept-loss")

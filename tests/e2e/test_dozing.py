@@ -38,7 +38,7 @@ def test_a_dozing_publisher_sends_an_event_that_did_not_ring(lab):
 
 
 def test_no_emit_notifies_where_transactions_can_be_prepared(env):
-    env.sql("SELECT outbox.relay_doze()")
+    env.sql("SELECT outbox._begin_idle_wait()")
     assert env.one(BELL)
     assert count_rings(env, 3) == 0
 

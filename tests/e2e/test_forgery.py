@@ -11,7 +11,7 @@ pytestmark = pytest.mark.no_c
 
 WAYS_IN = ["SELECT outbox.emit('{0}', 1, '{1}', '1')",
            "SELECT outbox.emit_bytes('{0}', 1, '{1}', 'x')",
-           "SELECT outbox.append('{0}', '1', '{1}', '1', NULL, NULL, NULL, NULL, NULL)",
+           "SELECT outbox._append('{0}', '1', '{1}', '1', NULL, NULL, NULL, NULL, NULL)",
            "INSERT INTO outbox.events (aggregate_type, aggregate_id, event_type) VALUES ('{0}', '1', '{1}')",
            "INSERT INTO legacy VALUES (gen_random_uuid(), '{0}', '1', '{1}', '1')"]
 LEGACY = ("CREATE TABLE legacy (id uuid PRIMARY KEY, aggregatetype text, aggregateid text, type text, payload jsonb);"
@@ -46,7 +46,7 @@ def test_a_trigger_records_only_under_its_own_table_s_type(env, claim):
                      CREATE TABLE shop.other (id int PRIMARY KEY)""")
     for table in ("shop.mine", "shop.other"):
         owner.execute(f"CREATE OR REPLACE TRIGGER outbox_track AFTER INSERT ON {table} FOR EACH ROW"
-                      f" EXECUTE FUNCTION outbox.capture_change('{claim}', '{{id}}')")
+                      f" EXECUTE FUNCTION outbox._capture_change('{claim}', '{{id}}')")
         with pytest.raises(InsufficientPrivilege, match="claims"):
             owner.execute(f"INSERT INTO {table} VALUES (1)")
     assert env.states() == {}
@@ -60,19 +60,19 @@ def test_the_private_halves_of_backfill_and_repair_serve_only_those(env):
     role = env.role("operator")
     env.sql(f"GRANT SELECT, UPDATE ON accounts TO {role}; CREATE SCHEMA myoutbox AUTHORIZATION {role}")
     operator = session(env, role)
-    call = "outbox.store_rows('accounts', false, '{1}', '{0}')"
-    frame = "PL/pgSQL function outbox.repair_row(regclass,text[]) line 1 at assignment"
+    call = "outbox._store_rows('accounts', false, '{1}', '{0}')"
+    frame = "PL/pgSQL function outbox._repair_row(regclass,text[]) line 1 at assignment"
     body = f"$$ DECLARE x text; BEGIN x := {call}; END $$"
     for statement in [
             f"SELECT {call}", f"DO {body}", f"DO $$ BEGIN PERFORM /*\n{frame}\n*/ {call}; END $$",
             f"CREATE FUNCTION myoutbox.repair_row() RETURNS void LANGUAGE plpgsql AS {body};"
             "SELECT myoutbox.repair_row()",
-            "SELECT outbox.backfill_open('accounts', true, NULL, NULL)"]:
+            "SELECT outbox._backfill_open('accounts', true, NULL, NULL)"]:
         with pytest.raises(InsufficientPrivilege, match="private"):
             operator.execute(statement)
     assert changes(env) == []
     env.run("backfill", "accounts", database_url=env.url(role))
-    operator.execute("SELECT outbox.repair_row('accounts', '{1}')")
+    operator.execute("SELECT outbox._repair_row('accounts', '{1}')")
     assert [change.after["balance"] for change in changes(env)] == [100] * 3
 
 
@@ -84,7 +84,7 @@ def test_state_at_needs_what_reading_the_table_needs(env):
     for setup in ["SELECT", f"GRANT SELECT (id) ON accounts TO {role}",
                   f"GRANT SELECT ON accounts TO {role}; ALTER TABLE accounts ENABLE ROW LEVEL SECURITY"]:
         env.sql(setup)
-        for statement in (question, "SELECT outbox.recorded_state('accounts', '1', now())"):
+        for statement in (question, "SELECT outbox._recorded_state('accounts', '1', now())"):
             with pytest.raises(InsufficientPrivilege):
                 reader.execute(statement)
     env.sql("ALTER TABLE accounts DISABLE ROW LEVEL SECURITY")

@@ -45,17 +45,19 @@ def privileges(env, role):
 
 def levels(env, role):
     held = privileges(env, role)
-    return {level for level in LEVELS if {f"EXECUTE is_{level}", "USAGE schema"} <= held}
+    return {level for level in LEVELS if {f"EXECUTE _is_{level}", "USAGE schema"} <= held}
 
 
 def declared(level):
-    return {path.stem for path in (REPO / "sql/functions").iterdir()
-            if re.search(rf"(?m)^-- Access:.* {level}\b", path.read_text())}
+    """The functions that sql/access.sql gives to a level."""
+    listed = re.findall(r"\('\{([^}]*)\}',\s+'\{([^}]*)\}'\)", (REPO / "sql/access.sql").read_text())
+    functions = {path.stem for path in (REPO / "sql").glob("*/*/*.sql")}
+    return {name for levels, names in listed if level in levels for name in re.findall(r"\w+", names)} & functions
 
 
 def assert_has_only(env, role, *wanted):
     assert privileges(env, role) == set().union(*(
-        {"USAGE schema", f"EXECUTE is_{level}", "EXECUTE installed", f"REFERENCES granted.{level}"}
+        {"USAGE schema", f"EXECUTE _is_{level}", "EXECUTE installed", f"REFERENCES granted.{level}"}
         | RELATIONS[level] | {f"EXECUTE {name}" for name in declared(level)} for level in wanted))
 
 
@@ -65,7 +67,8 @@ def test_every_function_and_relation_against_every_level(env):
         assert not declared(level) & OF_NO_LEVEL
     assert_has_only(env, env.pg.create_role())
     assert {level: declared(level) for level in PINNED} == PINNED
-    assert not {name for name in declared("operator") if name.startswith("relay_")} - {"relay_receipt"}
+    assert not declared("operator") & {"_heartbeat", "_scan_lanes", "_fetch_isolated", "_mark_sent", "_record_found",
+                                       "_isolate", "_report_stream", "_vouch_for_site", "_refute_site"}
     overview = (REPO / "docs/sql.md").read_text().split("\n## ")[0]
     public = declared("publisher") & set(re.findall(r"`(\w+)`", overview))
     assert "status" in public
@@ -80,7 +83,7 @@ def test_default_privileges_give_nothing(lab):
     for kind in ("TABLES", "SEQUENCES", "FUNCTIONS", "SCHEMAS"):
         env.sql(f"ALTER DEFAULT PRIVILEGES GRANT ALL ON {kind} TO {stranger}, {app} WITH GRANT OPTION")
     assert stranger in env.run("migrate", "--grant", f"{app}=writer").stderr
-    env.sql("DROP FUNCTION outbox.is_operator; DROP VIEW outbox.parked")
+    env.sql("DROP FUNCTION outbox._is_operator; DROP VIEW outbox.parked")
     env.run("migrate")
     assert_has_only(env, stranger)
     assert_has_only(env, app, "writer")
@@ -98,7 +101,7 @@ def test_hand_grants_are_reported_and_revoked(lab, shared_postgres, printed):
         GRANT ALL ON ALL TABLES IN SCHEMA outbox TO {blanket}, {writer};
         GRANT ALL ON ALL SEQUENCES IN SCHEMA outbox TO {blanket};
         GRANT SELECT (payload) ON outbox.event TO {column}, PUBLIC;
-        GRANT EXECUTE ON FUNCTION outbox.capture_adopted, outbox.is_operator TO {writer};
+        GRANT EXECUTE ON FUNCTION outbox._capture_adopted, outbox._is_operator TO {writer};
         GRANT SELECT ON outbox.events TO {operator} WITH GRANT OPTION;
         SET LOCAL ROLE {operator}; GRANT SELECT (payload) ON outbox.events TO {second};
         GRANT SELECT ON outbox.events TO {column}""")
@@ -207,7 +210,7 @@ def test_an_upgrade_keeps_real_grants_and_names_the_rest(lab):
         assert_has_only(env, role)
 
 
-@pytest.mark.parametrize("functions", ["ALL FUNCTIONS IN SCHEMA outbox", "FUNCTION outbox.append,"
+@pytest.mark.parametrize("functions", ["ALL FUNCTIONS IN SCHEMA outbox", "FUNCTION outbox._append,"
                                        " outbox.emit(text, anycompatible, text, text, jsonb, text)"])
 def test_an_upgrade_keeps_a_role_that_was_given_emit_by_hand(lab, functions):
     env, _ = upgrade.load(lab, "0.1.0")

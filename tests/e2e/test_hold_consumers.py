@@ -152,7 +152,7 @@ def test_a_setting_stored_by_the_first_release_keeps_its_meaning(lab, stored, wa
     if stored is not None:
         env.configure(hold_consumers=stored)
     env.run("migrate")
-    assert sorted(env.one("SELECT outbox.prune_plan()")["hold_consumers"]) == wanted
+    assert sorted(env.one("SELECT outbox._prune_plan()")["hold_consumers"]) == wanted
 
 
 def test_a_late_event_is_kept_from_when_it_was_sent(env):

@@ -62,7 +62,7 @@ def test_a_range_of_keys_is_read_from_the_index(env):
     for name, (low, high, *_) in {**KEYS, "word": ["a", "b"]}.items():
         env.sql(f"CREATE TABLE t (a {name}, b {name}, PRIMARY KEY (a, b))")
         for last in ([low, high], [high, high]):
-            within = env.one("SELECT outbox.key_range_sql('t', %s, %s, true)", [[low, low], last])
+            within = env.one("SELECT outbox._key_range_sql('t', %s, %s, true)", [[low, low], last])
             with env.connect() as conn:
                 conn.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off")
                 [top] = env.one(f"EXPLAIN (FORMAT JSON) SELECT FROM t r WHERE {within} ORDER BY a, b", conn=conn)

@@ -8,6 +8,7 @@ from support.system import REPO
 LAYERS = [["base"],
           ["format"],
           ["pg", "nats", "relay"],
+          ["store"],
           ["chore"],
           ["http"],
           ["publisher", "audit", "retention", "table", "doctor"],
@@ -25,6 +26,8 @@ def defined_names(text):
 
 def folder_of(path):
     """A public header belongs where its functions are defined."""
+    if path.parent.parent == REPO / "include/outboxd":
+        return path.parent.name
     if path.parent != REPO / "include/outboxd":
         return path.relative_to(REPO / "service").parts[0].removesuffix(".c")
     if path.name in CONTRACTS:

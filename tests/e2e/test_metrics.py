@@ -28,7 +28,7 @@ def eventful(env):
             " VALUES ('public.account', 'copy', now(), 7, 0)")
     publisher = env.start(listen=True)
     wait_until(lambda: env.states() == {"sent": 40, "parked": 1, "pending": 1}, "all that can be sent")
-    env.sql("SELECT outbox.revise()")  # chores run at once
+    env.sql("SELECT outbox._raise_revision()")  # chores run at once
     wait_until(lambda: (publisher.metric("outboxd_parked_events"), publisher.metric("outboxd_backlog_events"))
                == (1, 2), "the database's figures", ignore=KeyError)
     wait_until(lambda: "outboxd_consumer_missed" in publisher.metrics().names, "the consumer's figures")

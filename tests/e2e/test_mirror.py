@@ -100,7 +100,7 @@ def test_duplicates_and_replays_move_no_row_backwards_and_revive_none(lab, env):
     copy.fill()
     env.sql("UPDATE accounts SET balance = 1 WHERE id = 1; DELETE FROM accounts WHERE id = 2")
     copy.catch_up()
-    env.sql("SELECT outbox.requeue(array_agg(id), false) FROM outbox.event WHERE event_type = 'snapshot'")
+    env.sql("SELECT outbox._requeue(array_agg(id), false) FROM outbox.event WHERE event_type = 'snapshot'")
     env.emit("order", 1)
     for message in env.messages()[:3]:
         headers = {name: value for name, value in message.headers.items() if name != "Nats-Msg-Id"}
@@ -203,7 +203,7 @@ def test_an_event_that_holds_no_row_is_passed_with_a_warning_and_repaired(lab, e
     copy.fill()
     env.sql("UPDATE accounts SET balance = 1 WHERE id = 1")
     env.sql("SELECT outbox.skip(event_id, 'test') FROM outbox.events WHERE state = 'pending'")
-    env.sql("SELECT outbox.store('public.accounts', '2', 'updated', '{}', NULL, NULL, NULL, NULL)")  # as 0.1.0 allowed
+    env.sql("SELECT outbox._store_event('public.accounts', '2', 'updated', '{}', NULL, NULL, NULL, NULL)")  # as 0.1.0 allowed
     env.drain()
     assert copy.mirror().stderr.count("holds no row") == 2
     assert copy.reconcile("--repair").json()["examples"] == [{"key": ["1"], "difference": "changed"}]

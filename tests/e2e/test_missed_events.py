@@ -236,11 +236,11 @@ def test_sql_names_subjects_and_reads_filters_as_the_publisher_and_nats_do(env):
         env.emit(text, text, text)
     env.drain()
     subjects = {message.subject for message in env.messages()}
-    assert {subject for subject, in env.sql("SELECT outbox.subject_of(e) FROM outbox.event e")} == subjects
+    assert {subject for subject, in env.sql("SELECT outbox._subject_of(e) FROM outbox.event e")} == subjects
     for number, wanted in enumerate(
             ("x.>", "x.*.*.*", "x.*.*.a.b", "x.a%20b.>", "x.pl(in.>", "x.*", "x.plain.*.plain")):
         env.js.create_consumer("OUTBOX", f"c{number}", filter_subject=wanted)
-        assert env.one("SELECT count(*) FROM unnest(%s::text[]) s WHERE s ~ outbox.filter_pattern(%s::text[])",
+        assert env.one("SELECT count(*) FROM unnest(%s::text[]) s WHERE s ~ outbox._filter_pattern(%s::text[])",
                        [list(subjects), [wanted]]) == env.js.consumer_info("OUTBOX", f"c{number}")["num_pending"]
 
 

@@ -209,7 +209,7 @@ def test_read_back_moves_no_checkpoint_over_a_stretch_that_it_did_not_read(lab):
     env.emit_many(30, aggregates=30)
     env.drain()
     env.sql("UPDATE outbox.checkpoint SET stream_seq = (ARRAY[9, 10, 25])[lane + 1]")
-    env.sql("SELECT outbox.relay_found(1::smallint, 0, array_agg(event_id), array_agg(0), array_agg(1),"
+    env.sql("SELECT outbox._record_found(1::smallint, 0, array_agg(event_id), array_agg(0), array_agg(1),"
             " array_agg(stream_seq), array_agg(created_at), 10)"
             " FROM (SELECT * FROM outbox.events WHERE stream_seq BETWEEN 11 AND 20 ORDER BY stream_seq) e")
     assert env.sql("SELECT stream_seq FROM outbox.checkpoint ORDER BY lane") == [(9,), (20,), (25,)]

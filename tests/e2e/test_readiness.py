@@ -77,7 +77,7 @@ def lane_tokens(env):
 def keep_one_aggregate_busy(env, failing, seconds):
     """With events in a lane of the other publisher only, for as long as no lane moves. Returns whether one did."""
     env.emit_many(32, aggregates=32)
-    healthy = env.one("WITH c AS (SELECT * FROM outbox.counter JOIN outbox.lane ON lane = outbox.lane_of(ref))"
+    healthy = env.one("WITH c AS (SELECT * FROM outbox.counter JOIN outbox.lane ON lane = outbox._lane_of(ref))"
                       " SELECT min(aggregate_id) FROM c"
                       " WHERE holder <> (SELECT holder FROM c WHERE aggregate_type = %s)", [failing])
     before, end = lane_tokens(env), time.monotonic() + seconds

@@ -148,7 +148,7 @@ def test_it_says_what_is_in_the_way(lab, env):
     copy.sql("CREATE TABLE accounts (id bigint PRIMARY KEY); INSERT INTO accounts SELECT generate_series(1, 10)")
     assert "has no column balance" in copy.reconcile(code=3).stderr
     assert copy.reconcile("--ignore-column", "balance").json()["ok"]
-    env.sql("SELECT outbox.backfill_begin('accounts', false)")
+    env.sql("SELECT outbox._backfill_begin('accounts', false)")
     assert "has not finished" in copy.reconcile("--ignore-column", "balance", code=3).stderr
     copy.url = env.pg.url("missing", password="hunter2")
     stderr = copy.reconcile(code=3).stderr

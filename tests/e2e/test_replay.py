@@ -88,7 +88,7 @@ def test_live_events_of_the_same_aggregate_are_not_starved(env):
     env.emit_many(3000)
     env.drain()
     replay(env, "--aggregate-type", "order", "--aggregate-id", "1")
-    env.sql("SELECT outbox.replay_step()")
+    env.sql("SELECT outbox._replay_step()")
     live = [env.emit("order", aggregate) for aggregate in (1, 2)]
     env.drain()
     after = env.messages(start=3001, headers_only=True)
@@ -131,7 +131,7 @@ def test_a_stream_that_became_compacted_unseen_ends_on_the_newest_event_too(env)
     env.drain()
     env.js.update_stream(max_msgs_per_subject=1)
     replay(env, "--event-type", "opened")
-    env.sql("SELECT outbox.replay_step()")
+    env.sql("SELECT outbox._replay_step()")
     env.drain()
     newest = env.messages()[-1]
     assert (newest.number, newest.headers["ce-generation"]) == (4, "1")
@@ -220,7 +220,7 @@ def test_wait_ends_with_the_replay(env):
     env.run("replay", "--cancel", 2)
     assert waiting.wait() == 3 and waiting.logs("cancelled")
     env.start()
-    oldest, newest = env.sql("SELECT outbox.audit_time(min(created_at)), outbox.audit_time(max(created_at))"
+    oldest, newest = env.sql("SELECT outbox._audit_time(min(created_at)), outbox._audit_time(max(created_at))"
                              " FROM outbox.events")[0]
     text = env.run("replay", "--all", "--wait").stdout
     assert f"resends 700 events of 7 aggregates, created from {oldest} to {newest}." in text

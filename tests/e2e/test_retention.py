@@ -29,7 +29,7 @@ def test_only_expired_events_go_and_their_receipts_with_them(env):
     assert env.one("SELECT count(*) FROM outbox.receipt") == 2
     assert env.one("SELECT through FROM outbox.pruned") == newest
     assert retention_status(env)["pruned_through"] == result["newest_created_at"] == env.one(
-        "SELECT outbox.audit_time(%s)", [newest])
+        "SELECT outbox._audit_time(%s)", [newest])
     assert "Nothing to prune (retention is 7d)" in env.run("prune").stdout
 
     env.configure(retention="forever")
@@ -101,7 +101,7 @@ def test_racing_resends_never_lose_their_events(env):
 
     def resend(conn):
         while not done.is_set():
-            conn.execute("SELECT outbox.requeue(ARRAY[outbox.prune_start() + %s], false)", [random.randint(1, 600)])
+            conn.execute("SELECT outbox._requeue(ARRAY[outbox._prune_start() + %s], false)", [random.randint(1, 600)])
 
     threads = [threading.Thread(target=resend, args=[env.connect(autocommit=True)]) for _ in range(2)]
     for thread in threads:
@@ -123,11 +123,11 @@ def test_a_stream_that_lost_data_is_left_alone(env):
     mark_sent(env, stream=2)
     age(env)
     expired(env, 3)
-    assert env.one("SELECT outbox.declare_loss(1::smallint, 0, 3)") == "halted"
+    assert env.one("SELECT outbox._declare_loss(1::smallint, 0, 3)") == "halted"
     assert prune(env)["events"] == 1
     env.sql("SELECT outbox.resolve_loss('OUTBOX', false)")
     assert prune(env)["events"] == 0
-    while env.one("SELECT outbox.mend_loss(1::smallint)"):
+    while env.one("SELECT outbox._mend_loss(1::smallint)"):
         pass
     assert prune(env)["events"] == 3
 
@@ -144,7 +144,7 @@ def test_large_events_go_a_few_at_a_time(env):
     env.emit_many(12, padding=900000)
     mark_sent(env)
     age(env)
-    step = env.one("SELECT outbox.prune_step((SELECT revision FROM outbox.instance), '{}', NULL)")
+    step = env.one("SELECT outbox._prune_step((SELECT revision FROM outbox.instance), '{}', NULL)")
     assert step["pruned"]["events"] == 3
     assert prune(env)["events"] == 9
 
@@ -153,7 +153,7 @@ def test_a_step_that_catches_up_ends_the_round(env):
     """Under steady load one more event has always expired by the next step, so no step would find nothing."""
     load_expired(env, "order", 600, 6, sent=True)
     env.emit()
-    steps = [env.one("SELECT outbox.prune_step((SELECT revision FROM outbox.instance), '{}', NULL)") for _ in range(2)]
+    steps = [env.one("SELECT outbox._prune_step((SELECT revision FROM outbox.instance), '{}', NULL)") for _ in range(2)]
     assert [(step["state"], step["pruned"]["events"]) for step in steps] == [("more", 500), ("done", 100)]
 
 
@@ -164,7 +164,7 @@ def test_prune_plans_again_when_a_setting_changes_under_it(env):
         holder.execute("SELECT outbox.hold('recent')")
         pruning = env.spawn("prune")
         wait_until(lambda: env.one("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()"
-                                   " AND query LIKE '%SELECT outbox.prune_step%'"), "prune to wait for the hold")
+                                   " AND query LIKE '%SELECT outbox._prune_step%'"), "prune to wait for the hold")
         env.configure(retention="1d")
     assert pruning.wait() == 0
     assert "Pruned 3 events" in pruning.stdout()

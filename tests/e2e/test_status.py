@@ -58,7 +58,7 @@ def test_a_small_backlog_is_exact_however_far_apart_its_positions(env):
 def test_a_resend_counts_in_the_backlog_but_not_in_its_age(env):
     env.emit_many(3)
     env.drain()
-    env.sql("SELECT outbox.requeue(array_agg(id), false) FROM outbox.event")
+    env.sql("SELECT outbox._requeue(array_agg(id), false) FROM outbox.event")
     backlog = status(env)["backlog"]
     assert (backlog["events"], backlog["resends"], backlog["oldest_created_at"]) == (3, 3, None)
 
@@ -76,7 +76,7 @@ def test_work_is_bounded_for_a_large_backlog_and_under_an_old_snapshot(env):
     holder = env.connect()
     env.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", conn=holder)
     env.sql("DELETE FROM outbox.queue WHERE pos BETWEEN 2 AND 399990")
-    env.sql("INSERT INTO outbox.aside (ref, seq, since, lane, reason) VALUES (1, 1, now(), 1, 'too large')")
+    env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason) VALUES (1, 1, now(), 1, 'too large')")
     shown, blocks = queue_blocks_read(env)
     assert blocks < everything * 0.7
     assert shown["backlog"]["estimated"] and 10 <= shown["backlog"]["events"] < 100
@@ -95,7 +95,7 @@ def test_parked_events_come_with_reasons_and_stay_text(env):
     assert (shown["parked"]["count"], shown["backlog"]["events"]) == (1, 2)
     assert event["last_error"] == env.one("SELECT last_error FROM outbox.parked")
 
-    env.sql("UPDATE outbox.aside SET reason = %s", ["cleared\x1b[2J\nBacklog"])
+    env.sql("UPDATE outbox.isolated SET reason = %s", ["cleared\x1b[2J\nBacklog"])
     text = env.run("status").stdout
     assert parked in text and "outboxd retry" in text and "outboxd skip" in text
     assert r"cleared\x1b[2J\x0aBacklog" in text and "\u202e" not in text and "secret_field" not in text
@@ -105,7 +105,7 @@ def test_parked_events_come_with_reasons_and_stay_text(env):
 
 def test_many_parked_events_are_counted_but_few_listed(env):
     fill(env, 3000)
-    env.sql("INSERT INTO outbox.aside (ref, seq, since, lane, reason)"
+    env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason)"
             " SELECT ref, seq, now() + pos * interval '1 ms', lane, 'too large' FROM outbox.queue")
     parked = env.run("status", "--json", "--limit", "2").json()["parked"]
     assert (parked["count"], parked["estimated"]) == (3000, False)
@@ -162,9 +162,9 @@ def test_a_halted_stream_a_replay_and_tracked_tables_are_shown(env):
     env.emit_many(3)
     env.drain()
     env.configure(resend_window="0")
-    env.sql("SELECT outbox.replay(since => '-infinity'), outbox.declare_loss(1::smallint, 0, 2)")
+    env.sql("SELECT outbox.replay(since => '-infinity'), outbox._declare_loss(1::smallint, 0, 2)")
     env.sql("CREATE TABLE account (id integer PRIMARY KEY); SELECT outbox.track('account');"
-            " SELECT outbox.record_reconcile('account', 'the copy', 1, 0); ALTER TABLE account DISABLE TRIGGER USER")
+            " SELECT outbox._record_reconcile('account', 'the copy', 1, 0); ALTER TABLE account DISABLE TRIGGER USER")
     text = env.run("status").stdout
     for pattern in (r"Streams +OUTBOX: halted\n +it lost messages from sequence 2 on; .*--repair or --accept-loss",
                     "Replay +1 is unfinished: 0 of 3 events are done$",

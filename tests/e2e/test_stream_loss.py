@@ -107,7 +107,7 @@ def test_stream_that_the_first_release_created_is_known_by_its_description(env):
     env.js.create_stream(description="Events published by outboxd")
     env.emit_many(5)
     env.drain()
-    env.sql("SELECT outbox.forget_nats()")
+    env.sql("SELECT outbox._forget_nats()")
     env.drain()
     env.js.delete_stream()
     env.drain()

@@ -350,9 +350,9 @@ def test_nobody_emits_for_a_table_without_the_right_to_write_it(env):
     claim = "CREATE TRIGGER t AFTER INSERT ON {0} FOR EACH ROW EXECUTE FUNCTION outbox.{1}('public.accounts')"
     for role, statement in [
             (operator, "SELECT outbox.track('accounts')"),
-            (operator, "SELECT outbox.delist_table('accounts')"),
-            (operator, "SELECT outbox.store_rows('accounts', false, '{1}', '{0}')"),
-            (operator, "SELECT outbox.repair_row('accounts', '{1}')"),
+            (operator, "SELECT outbox._delist_table('accounts')"),
+            (operator, "SELECT outbox._store_rows('accounts', false, '{1}', '{0}')"),
+            (operator, "SELECT outbox._repair_row('accounts', '{1}')"),
             (operator, "CREATE TABLE o (id int PRIMARY KEY); SELECT outbox.track('o'); "
              + claim.format("o", "capture_change") + "; INSERT INTO o VALUES (1)"),
             (operator, "CREATE TABLE o (id int); " + claim.format("o", "capture_adopted")),

@@ -196,7 +196,7 @@ def test_flags_and_shared_settings_read_the_same_durations(env):
     for text, seconds in {"0": 0, "250ms": 0.25, "1.5h": 5400, "1h30m": 5400, "1H 30min": 5400, "90 minutes": 5400,
                           "7D": 604800, "2 weeks": 1209600, "1 day 1 sec 1 MS": 86401.001}.items():
         env.configure(retention=text)
-        assert env.one("SELECT outbox.duration(outbox.get_setting('retention'))") == timedelta(seconds=seconds), text
+        assert env.one("SELECT outbox._duration(outbox._get_setting('retention'))") == timedelta(seconds=seconds), text
         before = datetime.now(timezone.utc)
         since = datetime.fromisoformat(env.run("verify", "--since", text, "--json").json()["since"])
         assert before <= since + timedelta(seconds=seconds) <= datetime.now(timezone.utc), text

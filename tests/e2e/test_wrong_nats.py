@@ -62,7 +62,7 @@ def test_stray_that_starts_alone_serves_nothing_and_says_why(env, other, receipt
     elif receipts == "pruned":
         env.sql("DELETE FROM outbox.receipt")
     elif receipts == "of the first release":
-        env.sql("SELECT outbox.forget_nats()")
+        env.sql("SELECT outbox._forget_nats()")
     waiting = env.emit()
     assert_is_stray(env.start(nats_url=other.url, listen=True))
     wait_until(lambda: "wrong system" in last_error(env, waiting), "the event to say why it waits")

@@ -70,8 +70,8 @@ def rebuild(env: Env, messages: Iterable[Message], stream: str = "OUTBOX") -> No
 
 def change_source(env: Env, source: str) -> None:
     """As release 0.1.0 let an operator do after the first event."""
-    env.sql("SELECT outbox.note('configure', NULL, jsonb_build_object('name', 'source', 'to', %s::text,"
-            " 'from', outbox.get_setting('source'))), outbox.revise()", [source])
+    env.sql("SELECT outbox._write_journal('configure', NULL, jsonb_build_object('name', 'source', 'to', %s::text,"
+            " 'from', outbox._get_setting('source'))), outbox._raise_revision()", [source])
     env.sql("UPDATE outbox.setting SET value = %s WHERE name = 'source'", [source])
 
 

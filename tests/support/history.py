@@ -11,7 +11,7 @@ def mark_sent(env: Env, where: str = "true", stream: int = 1) -> None:
     """Record the queued deliveries of the matching rows of outbox.event as acknowledged, in order.
     No stream has them, so pruning is told to ask for no consumer."""
     env.configure(hold_consumers="none")
-    env.sql("SELECT outbox.settle(%s::smallint, array_agg(id), array_agg(generation), array_agg(1), array_agg(n))"
+    env.sql("SELECT outbox._settle(%s::smallint, array_agg(id), array_agg(generation), array_agg(1), array_agg(n))"
             " FROM (SELECT id, generation, row_number() OVER (ORDER BY id)"
             "              + (SELECT coalesce(max(stream_seq), 0) FROM outbox.receipt) AS n"
             f"      FROM (SELECT * FROM outbox.event WHERE {where}) e JOIN outbox.queue q ON q.event = e.id) d",
@@ -30,7 +30,7 @@ def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sen
     env.configure(hold_consumers="none")
     first = env.one("SELECT setval('outbox.position', nextval('outbox.position') + %s) - %s", [count, count])
     delivery = ("INSERT INTO outbox.receipt SELECT id, id, created_at, 0, 1, 1 FROM e" if sent else
-                "INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, outbox.lane_of(ref) FROM e")
+                "INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, outbox._lane_of(ref) FROM e")
     env.sql(f"""
         WITH c AS (
             INSERT INTO outbox.counter (last_seq, xact, burst, aggregate_type, aggregate_id)
@@ -47,13 +47,13 @@ def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sen
 
 
 def park(env: Env, event_id: str) -> None:
-    env.sql("INSERT INTO outbox.aside (ref, seq, since, lane, reason)"
-            " SELECT ref, seq, now(), outbox.lane_of(ref), 'too large' FROM outbox.event WHERE event_id = %s"
+    env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason)"
+            " SELECT ref, seq, now(), outbox._lane_of(ref), 'too large' FROM outbox.event WHERE event_id = %s"
             " ON CONFLICT (ref) DO UPDATE SET seq = excluded.seq, retry_at = NULL", [event_id])
 
 
 def requeue(env: Env, event_id: str, **options: Any) -> None:
-    assert env.one("SELECT outbox.requeue(ARRAY(SELECT id FROM outbox.event WHERE event_id = %s), false)",
+    assert env.one("SELECT outbox._requeue(ARRAY(SELECT id FROM outbox.event WHERE event_id = %s), false)",
                    [event_id], **options) == 1
 
 

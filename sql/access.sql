@@ -1,0 +1,53 @@
+-- Who may use what. `outboxd migrate` makes the privileges follow from this file and the record of grants.
+
+-- The levels that may execute each function, or select from each relation. A function that is not listed is the
+-- owner's alone. A private one that is listed must give a level no more than its public ones do.
+CREATE OR REPLACE FUNCTION @schema@._access_list() RETURNS TABLE (name text, levels text[])
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT unnest(names::text[]), levels::text[] FROM (VALUES
+        ('{writer}',
+         '{emit, emit_bytes, _append}'),
+        ('{consumer}',
+         '{accept, forget, seek}'),
+        ('{publisher}',
+         '{_begin_idle_wait, _drain_remaining, _fetch_isolated, _find_site, _heartbeat, _home_claim, _home_judge,
+           _home_meet, _home_pass, _home_position, _isolate, _last_position, _mark_sent, _read_back_start,
+           _read_checkpoints, _record_found, _refute_site, _replay_step, _report_stream, _scan_lanes, _vouch_for_site}'),
+        ('{operator}',
+         '{accept_missed, adopt, cancel_replay, configure, confirm, events, history, hold, journal, new_epoch, parked,
+           redact, release, replay, replay_missed, replay_outcome, resolve_loss, retry, retry_all, route, routes, skip,
+           state_at, track, untrack, _backfill_backlog, _backfill_begin, _backfill_cut, _backfill_defer,
+           _backfill_finish, _backfill_lock, _backfill_open, _backfill_plan, _backfill_step, _backfill_take, _cell,
+           _change_payload, _check_key, _chosen_columns, _delist_table, _each_column_sql, _enlist_locked, _enlist_table,
+           _erase_begin, _erase_finish, _erase_progress, _erase_round, _find_tracked, _fit_name, _is_plain_key,
+           _is_plain_type, _json_nulls, _key_columns, _key_part, _key_range_sql, _lock_row, _mirror_gap, _read_history,
+           _record_reconcile, _recorded_state, _repair_row, _replay_begin, _require_home, _require_nats, _row_id,
+           _row_image, _row_progress, _snapshot_sql, _store_rows, _table_tree, _tracked_table, _typed_key_sql,
+           _verify_close, _verify_halt, _verify_regained, _verify_resolve, _verify_settled}'),
+        ('{consumer, operator}',
+         '{accepted}'),
+        ('{operator, publisher}',
+         '{access_problems, config, erasure_status, reconcile_status, replay_status, retention_status, snapshot_holders,
+           status, tracking_problems, verify_status, _declare_loss, _mend_loss, _prune_floors, _prune_plan,
+           _prune_preview, _prune_report, _prune_step, _receipt_before, _topology, _verify_begin, _verify_carry,
+           _verify_checksum, _verify_count, _verify_discard, _verify_excuse, _verify_expired, _verify_findings,
+           _verify_finish, _verify_given_up, _verify_judge, _verify_messages, _verify_order, _verify_receipts,
+           _verify_stream, _verify_unaccounted}'),
+        ('{consumer, operator, publisher, writer}',
+         '{installed}'),
+        -- Every other table and sequence is listed too, which tells them from those that users put into the schema.
+        ('{}',
+         '{acceptance, arrived, arrived_in, backfill, backfill_range, bell, boot, checkpoint, clock, consumer_claim,
+           consumer_hold, counter, counter_ref, erasure, event, expired, finding, granted, home, in_step, inherited,
+           instance, isolated, lane, named_hold, nats_site, number_floor, position, probe, prune_front, prune_leftover,
+           prune_mark, pruned, publisher, queue, receipt, reconciled, replay_job, routing, setting, standing, stream,
+           stream_seen, suspect, tracked, unerased, unverified, verify_result, verify_run, waiver, wal_flush}')) listed (levels, names)
+$$;
+
+-- What levels have besides. A writer's is enough for an ORM's INSERT ... RETURNING, and too little to read events.
+CREATE OR REPLACE FUNCTION @schema@._access_extras() RETURNS TABLE (level text, privilege text, object text, "column" text)
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT 'writer', 'INSERT', '@schema@.events', NULL
+    UNION ALL
+    SELECT 'writer', 'SELECT', '@schema@.events', unnest('{event_id, aggregate_seq, created_at}'::text[])
+$$;

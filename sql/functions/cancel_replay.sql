@@ -1,8 +1,0 @@
--- Ends a replay early. The batch that is queued already still goes out. False if it is not running.
--- Access: operator
-CREATE OR REPLACE FUNCTION outbox.cancel_replay(id bigint) RETURNS boolean
-LANGUAGE plpgsql STRICT SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN outbox.replay_end(id, 'replay_cancelled');
-END
-$$;

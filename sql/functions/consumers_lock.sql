@@ -1,5 +1,0 @@
--- Makes the writers of consumer_hold take turns. It is not prune_lock, which a hold can keep for long.
-CREATE OR REPLACE FUNCTION outbox.consumers_lock() RETURNS void
-LANGUAGE sql AS $$
-    SELECT pg_advisory_xact_lock(outbox.prune_lock() + 1)
-$$;

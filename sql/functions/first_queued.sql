@@ -1,7 +1,0 @@
--- The internal id of the event that an aggregate will send next, or NULL.
-CREATE OR REPLACE FUNCTION outbox.first_queued(ref bigint) RETURNS bigint
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN (SELECT q.event FROM outbox.queue q WHERE q.ref = first_queued.ref ORDER BY q.seq LIMIT 1);
-END
-$$;

@@ -1,6 +1,0 @@
--- Whether key_part gives what stands in the value's JSON form.
--- Access: operator
-CREATE OR REPLACE FUNCTION outbox.is_plain_key(type oid) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT type::regtype = ANY ('{int2, int4, int8, text, varchar, uuid, date}'::regtype[])
-$$;

@@ -1,7 +1,0 @@
--- Raises invalid_parameter_value with a message that starts with the argument's name.
-CREATE OR REPLACE FUNCTION outbox.reject(argument text, problem text) RETURNS void
-LANGUAGE plpgsql AS $$
-BEGIN
-    RAISE EXCEPTION 'outbox: % %', argument, problem USING ERRCODE = 'invalid_parameter_value';
-END
-$$;

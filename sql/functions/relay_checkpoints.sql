@@ -1,9 +1,0 @@
--- The checkpoints of lanes that a publisher has just gained. One that is missing counts as 0.
--- Access: publisher
-CREATE OR REPLACE FUNCTION outbox.relay_checkpoints(lanes smallint[])
-RETURNS TABLE (lane smallint, stream smallint, stream_seq bigint)
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN QUERY SELECT c.lane, c.stream, c.stream_seq FROM outbox.checkpoint c WHERE c.lane = ANY (lanes);
-END
-$$;

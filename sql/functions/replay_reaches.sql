@@ -1,6 +1,0 @@
--- Whether an event lies beyond a replay's `floors` in some stream.
-CREATE OR REPLACE FUNCTION outbox.replay_reaches(event bigint, floors bigint[]) RETURNS boolean
-LANGUAGE sql STABLE AS $$
-    SELECT EXISTS (SELECT FROM outbox.receipt r
-                   WHERE r.event = replay_reaches.event AND NOT r.lost AND r.stream_seq > floors[r.stream])
-$$;

@@ -1,7 +1,0 @@
--- Takes a level from a role for good, and returns whether it had it. Only the owner can call it.
-CREATE OR REPLACE FUNCTION outbox.revoke_access(role text, level text) RETURNS boolean
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN outbox.change_access(role, level, false);
-END
-$$;

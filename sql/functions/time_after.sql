@@ -1,7 +1,0 @@
--- The time of an event that follows one of the time `earlier`. It is later even if the clock has stepped back,
--- unless `earlier` is misdated. Written to be inlined.
-CREATE OR REPLACE FUNCTION outbox.time_after(earlier timestamptz) RETURNS timestamptz
-LANGUAGE sql AS $$
-    SELECT greatest(clock_timestamp(),
-                    CASE WHEN NOT outbox.is_misdated(earlier) THEN earlier + interval '1 microsecond' END)
-$$;

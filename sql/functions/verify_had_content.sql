@@ -1,6 +1,0 @@
--- Whether a receipt's message held content that has been redacted since, and so ought to be gone.
--- Written to be inlined.
-CREATE OR REPLACE FUNCTION outbox.verify_had_content(e outbox.event, r outbox.receipt) RETURNS boolean
-LANGUAGE sql IMMUTABLE AS $$
-    SELECT e.redacted_at IS NOT NULL AND (r.sent_at <= e.redacted_at OR (r.generation = 0 AND e.skipped_at IS NOT NULL))
-$$;

@@ -1,0 +1,29 @@
+-- Drops the content of events that the caller has locked, and returns how many still had it. What is
+-- queued of them goes out as a marker. A skipped event keeps the marker that it has, or goes on having none.
+CREATE OR REPLACE FUNCTION @schema@._redact_events(ids bigint[], reason text) RETURNS bigint
+LANGUAGE plpgsql @plan_in_order@ AS $$
+DECLARE
+    redacted bigint := 0;
+    changed @schema@.event;
+    any_queued boolean := false;
+BEGIN
+    FOR changed IN
+        UPDATE @schema@.event e
+        SET payload = NULL, content_type = NULL, headers = NULL, redacted_at = now(),
+            marker = CASE WHEN e.skipped_at IS NOT NULL THEN e.marker
+                          ELSE @schema@._redaction_marker(e.aggregate_type, e.event_type, e.payload, reason) END
+        WHERE e.id = ANY (ids) AND e.redacted_at IS NULL
+        RETURNING *
+    LOOP
+        redacted := redacted + 1;
+        -- If it was parked for its size or headers, the marker will pass.
+        UPDATE @schema@.isolated a SET retry_at = now(), attempts = 0
+        WHERE a.ref = changed.ref AND a.seq = changed.seq AND (a.retry_at IS NULL) IS TRUE;
+        UPDATE @schema@.queue q SET size = octet_length(changed.marker) WHERE q.ref = changed.ref AND q.seq = changed.seq;
+        any_queued := any_queued OR FOUND;
+    END LOOP;
+    -- A publisher may hold a payload in memory.
+    PERFORM @schema@._raise_revision() WHERE any_queued;
+    RETURN redacted;
+END
+$$;

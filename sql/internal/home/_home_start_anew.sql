@@ -1,0 +1,17 @@
+-- Makes this database the home of a new source, which owes nothing to the streams of the old one.
+CREATE OR REPLACE FUNCTION @schema@._home_start_anew() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE @schema@.setting s SET value = @schema@._new_source() WHERE s.name = 'source';
+    -- verify and erase take the former sources from these entries, and those are the original's.
+    DELETE FROM @schema@.journal j WHERE @schema@._changes_source(j);
+    PERFORM @schema@._forget_nats();
+    DELETE FROM @schema@.consumer_hold;
+    DELETE FROM @schema@.checkpoint;
+    DELETE FROM @schema@.stream;
+    UPDATE @schema@.instance SET installed_at = now(), epoch = 1, inherited_through = 0, revision = revision + 1;
+    PERFORM @schema@._enlist_streams();
+    PERFORM @schema@._home_move_in(true);
+    PERFORM @schema@._make_durable();
+END
+$$;

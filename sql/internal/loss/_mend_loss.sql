@@ -1,0 +1,31 @@
+-- One bounded step of mending a stream: voids lost receipts and queues their events again.
+-- Returns how many it voided. After 0 the stream is no longer mending, and sending goes on.
+-- Nothing is sent meanwhile, so the lost events go before anything newer of their aggregates.
+CREATE OR REPLACE FUNCTION @schema@._mend_loss(stream smallint) RETURNS integer
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+DECLARE
+    mending @schema@.stream;
+    voided integer;
+    resend bigint[];
+BEGIN
+    SELECT * INTO mending FROM @schema@.stream s WHERE s.id = stream AND s.state = 'mending' FOR UPDATE;
+    IF NOT FOUND THEN
+        RETURN 0;
+    END IF;
+    WITH void AS (
+        UPDATE @schema@.receipt SET lost = true WHERE ctid = ANY (ARRAY(
+            SELECT r.ctid FROM @schema@.receipt r
+            WHERE r.stream = mending.id AND r.stream_seq >= mending.lost_from AND NOT r.lost
+            ORDER BY r.stream_seq LIMIT 2000))
+        RETURNING event, sent_at
+    )
+    SELECT count(*), array_agg(event) FILTER (WHERE sent_at >= mending.resend_since) INTO voided, resend FROM void;
+    IF resend IS NOT NULL THEN
+        PERFORM @schema@._requeue(resend, true);
+    ELSIF voided = 0 THEN
+        UPDATE @schema@.stream s SET state = 'ok', lost_from = NULL, resend_since = NULL WHERE s.id = stream;
+        PERFORM @schema@._raise_revision();
+    END IF;
+    RETURN voided;
+END
+$$;

@@ -1,0 +1,10 @@
+-- Wakes dozing publishers when this transaction commits. Polling alone is correct, only slower.
+CREATE OR REPLACE FUNCTION @schema@._notify_publishers() RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    -- A transaction that has notified cannot be prepared.
+    IF current_setting('max_prepared_transactions') = '0' THEN
+        NOTIFY outboxd;
+    END IF;
+END
+$$;

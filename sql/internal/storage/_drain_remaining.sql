@@ -1,0 +1,27 @@
+-- What a drain that began at position `upto` still waits for, in all lanes:
+-- 'pending', else 'parked' if only parked aggregates have such events, else 'none'.
+-- Resends count whenever they were queued, since a drain must not end on a half-mended stream
+-- or a half-done replay.
+-- `floors` has, for each lane from 0, a position up to which all is settled or set aside. It spares
+-- a walk over dead rows, and holds only for the server's run `boot`.
+CREATE OR REPLACE FUNCTION @schema@._drain_remaining(upto bigint, boot bigint, floors bigint[]) RETURNS text
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
+BEGIN
+    IF boot IS DISTINCT FROM (SELECT b.id FROM @schema@._boot_id b) OR @schema@._last_position() < ANY (floors) THEN
+        floors := '{}';
+    END IF;
+    IF EXISTS (SELECT FROM @schema@.stream WHERE state = 'mending') OR EXISTS (SELECT FROM @schema@.replay_job)
+       OR EXISTS (SELECT FROM @schema@.lane l,
+                  LATERAL (SELECT FROM @schema@.queue q
+                           WHERE q.lane = l.lane AND q.pos > coalesce(floors[l.lane + 1], 0) AND q.pos <= upto
+                             AND (SELECT a.retry_at IS NULL FROM @schema@.isolated a WHERE a.ref = q.ref) IS NOT TRUE
+                           ORDER BY q.pos DESC LIMIT 1) q)
+       OR EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NOT NULL AND @schema@._first_queued(a.ref) <= upto)
+    THEN
+        RETURN 'pending';
+    ELSIF EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NULL AND @schema@._first_queued(a.ref) <= upto) THEN
+        RETURN 'parked';
+    END IF;
+    RETURN 'none';
+END
+$$;

@@ -1,0 +1,49 @@
+-- Deletes all that a copy holds of the original's events, and returns how many there were. The events that were emitted
+-- here and are still to be sent stay. They are numbered from 1, as consumers expect of a new source.
+CREATE OR REPLACE FUNCTION @schema@._forget_inherited() RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    arrived bigint := pg_sequence_last_value('@schema@.arrived');
+    forgotten bigint;
+BEGIN
+    -- Where the first emit left no mark, as after a load into tables that were in use, all counts as inherited.
+    IF pg_sequence_last_value('@schema@.arrived_in') IS DISTINCT FROM @schema@._home_key() THEN
+        arrived := @schema@._last_position();
+    END IF;
+    LOCK TABLE @schema@.counter IN EXCLUSIVE MODE;
+    DELETE FROM @schema@.queue q WHERE q.event <= arrived OR q.generation > 0;
+    DELETE FROM @schema@.event e WHERE NOT EXISTS (SELECT FROM @schema@.queue q WHERE q.event = e.id);
+    GET DIAGNOSTICS forgotten = ROW_COUNT;
+    DELETE FROM @schema@.counter c WHERE NOT EXISTS (SELECT FROM @schema@.queue q WHERE q.ref = c.ref);
+
+    -- By way of negative numbers, since the keys are checked row by row.
+    UPDATE @schema@.event e SET seq = -n.seq, uncounted = false
+    FROM (SELECT x.id, row_number() OVER (PARTITION BY x.ref ORDER BY x.seq) AS seq FROM @schema@.event x) n WHERE n.id = e.id;
+    UPDATE @schema@.queue q SET seq = e.seq FROM @schema@.event e WHERE e.id = q.event;
+    UPDATE @schema@.event SET seq = -seq;
+    UPDATE @schema@.queue SET seq = -seq;
+    UPDATE @schema@.counter c SET last_seq = (SELECT max(e.seq) FROM @schema@.event e WHERE e.ref = c.ref), burst = 1;
+
+    DELETE FROM @schema@.receipt;
+    DELETE FROM @schema@.isolated;
+    DELETE FROM @schema@.number_floor;
+    DELETE FROM @schema@.replay_job;
+    DELETE FROM @schema@.named_hold;
+    DELETE FROM @schema@.prune_front;
+    DELETE FROM @schema@.prune_leftover;
+    DELETE FROM @schema@.prune_mark;
+    DELETE FROM @schema@.waiver;
+    DELETE FROM @schema@.verify_result;
+    DELETE FROM @schema@.finding;
+    DELETE FROM @schema@.unverified;
+    DELETE FROM @schema@.expired;
+    DELETE FROM @schema@.erasure;
+    DELETE FROM @schema@.unerased;
+    DELETE FROM @schema@.backfill;
+    DELETE FROM @schema@.backfill_range;
+    DELETE FROM @schema@.reconciled;
+    UPDATE @schema@.pruned SET through = DEFAULT;
+    UPDATE @schema@.tracked SET since = now();
+    RETURN forgotten;
+END
+$$;

@@ -1,0 +1,37 @@
+-- Moves an aggregate's newest change ahead of the change that starts from its `after`, if this
+-- transaction stored one with a number above `seen`. Only contents move, and only among events that
+-- nobody else can see yet, so numbers, positions and times keep rising together.
+CREATE OR REPLACE FUNCTION @schema@._put_in_order(aggregate_type text, aggregate_id text, after text, seen bigint)
+RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    own @schema@.counter;
+    newest bigint;
+    place bigint;
+BEGIN
+    SELECT * INTO own FROM @schema@.counter c
+    WHERE c.aggregate_type = _put_in_order.aggregate_type COLLATE "C"
+      AND c.aggregate_id = _put_in_order.aggregate_id COLLATE "C";
+    -- At other levels, the numbers above `seen` may be those of transactions that committed meanwhile.
+    seen := CASE WHEN current_setting('transaction_isolation') = 'serializable' THEN coalesce(seen, 0)
+                 ELSE greatest(seen, own.last_seq - own.burst) END;
+    -- The counter settles the usual case.
+    IF own.burst < 32 AND own.last_seq = seen + 1 THEN
+        RETURN;
+    END IF;
+    newest := @schema@._last_number(own.ref, own.last_seq);
+    SELECT e.seq INTO place FROM @schema@.event e
+    WHERE e.ref = own.ref AND e.seq > seen AND e.seq < newest
+      AND position(convert_to(',"before":' || coalesce(after, 'null') || ',"after":', 'UTF8') IN e.payload) > 0
+    ORDER BY e.seq LIMIT 1;
+    IF FOUND THEN
+        WITH moved AS (
+            UPDATE @schema@.event e
+            SET (event_type, payload) = (
+                SELECT f.event_type, f.payload FROM @schema@.event f
+                WHERE f.ref = e.ref AND f.seq = CASE WHEN e.seq = place THEN newest ELSE e.seq - 1 END)
+            WHERE e.ref = own.ref AND e.seq >= place
+            RETURNING e.seq, @schema@._message_size(e.payload, NULL) AS size)
+        UPDATE @schema@.queue q SET size = moved.size FROM moved WHERE q.ref = own.ref AND q.seq = moved.seq;
+    END IF;
+END
+$$;

@@ -1,0 +1,59 @@
+-- The outbox's half of track and adopt: checks the table, records it, and lets its owner attach the
+-- trigger functions, which adding a partition also does. With neither list, an earlier choice stands.
+CREATE OR REPLACE FUNCTION @schema@._enlist_table(rel regclass, adopted boolean, columns text[], exclude text[])
+RETURNS @schema@.tracked
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    class pg_class := (SELECT c FROM pg_class c WHERE c.oid = rel);
+    entry @schema@.tracked := (SELECT t FROM @schema@.tracked t WHERE t.rel = _enlist_table.rel);
+    name text := (SELECT n.nspname || '.' || class.relname FROM pg_namespace n WHERE n.oid = class.relnamespace);
+    what text := 'table ' || rel;
+    needed text;
+BEGIN
+    IF NOT pg_has_role(@schema@._caller(), class.relowner, 'USAGE') THEN
+        RAISE EXCEPTION 'outbox: only the owner of % can track or adopt it', rel USING ERRCODE = '42501';
+    ELSIF adopted AND NOT has_function_privilege(@schema@._caller(), '@schema@._is_writer()', 'EXECUTE') THEN
+        RAISE EXCEPTION 'outbox: an adopted table can emit any event, so adopt needs the writer level too'
+            USING ERRCODE = '42501';
+    ELSIF class.relkind NOT IN ('r', 'p') OR class.relpersistence <> 'p' THEN
+        PERFORM @schema@._reject(rel::text, 'must be an ordinary or partitioned table, and not temporary or unlogged');
+    ELSIF class.relnamespace = '@schema@'::regnamespace THEN
+        PERFORM @schema@._reject(what, 'belongs to the outbox itself');
+    ELSIF class.relispartition AND entry.rel IS NULL THEN
+        PERFORM @schema@._reject(what, format('is a partition: name %s instead', pg_partition_root(rel)));
+    ELSIF class.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits i WHERE i.inhparent = rel) THEN
+        PERFORM @schema@._reject(what, 'has children by inheritance, which its key and triggers do not cover');
+    ELSIF getdatabaseencoding() = 'SQL_ASCII' THEN
+        PERFORM @schema@._reject(what, 'is in a SQL_ASCII database, whose text may have no UTF-8 form. '
+                                    'Move it to one made by CREATE DATABASE ... ENCODING ''UTF8'' TEMPLATE template0');
+    ELSIF entry.adopted <> adopted THEN
+        PERFORM @schema@._reject(what, 'cannot be both tracked and adopted: call @schema@.untrack first');
+    END IF;
+    IF NOT adopted THEN
+        PERFORM @schema@._check_key(rel);
+    END IF;
+    IF columns IS NOT NULL OR exclude IS NOT NULL THEN
+        entry.choice := @schema@._make_choice(rel, columns, exclude);
+    END IF;
+
+    IF entry.rel IS NULL THEN
+        PERFORM @schema@._check_name('the table''s name', name);
+        PERFORM @schema@._delist_table(t.rel) FROM @schema@.tracked t
+        WHERE t.aggregate_type = name AND NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = t.rel);
+        PERFORM @schema@._reject(what, format('would emit as %s, as %s does: untrack that first', name, t.rel))
+        FROM @schema@.tracked t WHERE t.aggregate_type = name;
+        INSERT INTO @schema@.tracked VALUES (name, rel, adopted, clock_timestamp(), entry.choice) RETURNING * INTO entry;
+    ELSE
+        UPDATE @schema@.tracked t SET choice = entry.choice WHERE t.aggregate_type = entry.aggregate_type;
+    END IF;
+    -- Even a GRANT that changes nothing writes the catalog, where it would fail a concurrent one.
+    FOREACH needed IN ARRAY @schema@._trigger_functions(adopted) LOOP
+        IF NOT has_function_privilege(class.relowner, needed, 'EXECUTE') THEN
+            EXECUTE format('GRANT EXECUTE ON FUNCTION %s TO %s', needed, class.relowner::regrole);
+        END IF;
+    END LOOP;
+    PERFORM @schema@._write_journal(CASE WHEN adopted THEN 'adopt' ELSE 'track' END, NULL, jsonb_strip_nulls(
+        jsonb_build_object('table', entry.aggregate_type, 'columns', columns, 'exclude', exclude)));
+    RETURN entry;
+END
+$$;
