@@ -7,7 +7,8 @@ import time
 import pytest
 
 from support import TO_SERVER, NatsError, check_stream, nats_frames, stays_true, wait_until
-from support.faults import SECOND, Wire, journal, lane_shares, outlast_duplicate_window, wait_settled, wait_shares
+from support.faults import SECOND, Wire, journal, lane_shares, outlast_duplicate_window, wait_metric, wait_settled
+from support.faults import wait_shares
 
 pytestmark = pytest.mark.extra
 # The promise is 15 s. The rest is for a loaded machine; without the rules it takes for ever.
@@ -142,6 +143,8 @@ def test_deposed_leader_does_not_end_a_read_back(lab):
     assert publisher.metric("outboxd_errors_total", kind="unavailable") == 0
     deposed.end(env)
     assert_no_harm(env)
+    # The count rises when the check ends, which is after its marks.
+    wait_metric(publisher, "outboxd_events_recovered_total")
     assert publisher.metric("outboxd_events_recovered_total") == 10
 
 
