@@ -3,6 +3,7 @@
 #include "audit.h"
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
+#include "outboxd/node.h"
 #include "outboxd/removal.h"
 
 #include <inttypes.h>
@@ -11,6 +12,19 @@ static bool needs_decision(const struct check *check)
 {
     return strcmp(check->state, "halted") == 0 ||
            (strcmp(check->state, "ok") == 0 && check->lost_end && check->tally.of[VERDICT_MISSING] > 0);
+}
+
+/* Another NATS system lacks every event too. So a run that found none must be on the outbox's own. */
+static bool check_system(const struct run *run, struct error *error)
+{
+    if (run->tally.of[VERDICT_VERIFIED] > 0 || run->tally.of[VERDICT_MISSING] == 0)
+        return true;
+    struct site site;
+    struct params params = {0};
+    node_read_site(run->broker, &site);
+    params_text(&params, site.address);
+    params_text(&params, site.server);
+    return db_execute(run->db, "SELECT outbox._require_nats($1, $2)", &params, error);
 }
 
 static bool check_whole(const struct run *run, const struct check *check, struct error *error)
@@ -130,8 +144,9 @@ static bool delete_unerased(const struct run *run, struct error *error)
 
 bool resolve_run(struct run *run, struct error *error)
 {
-    if (!for_lost_streams(run, check_whole, error) || !for_lost_streams(run, halt, error) ||
-        !resolve_findings(run, error) || !for_lost_streams(run, let_go, error))
+    if (!check_system(run, error) || !for_lost_streams(run, check_whole, error) ||
+        !for_lost_streams(run, halt, error) || !resolve_findings(run, error) ||
+        !for_lost_streams(run, let_go, error))
         return false;
     bool deleted = delete_unerased(run, error);
     struct params params = run_params(run, NULL);

@@ -135,6 +135,15 @@ def test_stray_goes_on_to_the_right_address_in_its_list(env, other):
     assert other.client().stream_names() == []
 
 
+@pytest.mark.parametrize("action", ["--repair", "--accept-loss"])
+def test_verify_does_not_take_another_system_for_a_loss(env, other, action):
+    send_some(env)
+    assert "may be the wrong system" in env.run("verify", action, nats_url=other.url, code=3).stderr
+    assert env.states() == {"sent": 50} and env.one("SELECT state FROM outbox.stream") == "ok"
+    env.run("verify")
+    assert_no_harm(env)
+
+
 def confirm(env, code=0):
     return env.run("confirm", "nats", database_url=env.url(env.role("operator")), code=code)
 
