@@ -2,6 +2,7 @@
 #include "checkup.h"
 
 #include "outboxd/schema.h"
+#include "outboxd/store/status.h"
 
 #define GRANT_REMEDY "As the outbox's owner, run `outboxd migrate --grant ROLE=publisher`, or =operator."
 #define MEND_REMEDY "As the outbox's owner, run `outboxd migrate`, which puts the definitions back."
@@ -23,12 +24,13 @@ static bool is_schema_fault(const struct error *error)
     return error->kind == ERROR_FAILED && error->sqlstate[0] == '\0';
 }
 
-static cJSON *ask(struct checkup *checkup, enum check check, struct db *db, const char *sql)
+static cJSON *ask(struct checkup *checkup, enum check check, struct db *db,
+                  cJSON *(*report)(struct store, struct error *))
 {
     if (db_is_broken(db))
         return NULL;
     struct error error = {0};
-    cJSON *answer = db_query_json(db, sql, NULL, &error);
+    cJSON *answer = report(store_on_db(db), &error);
     if (answer == NULL)
         fail_query(checkup, check, &error);
     return answer;
@@ -83,7 +85,7 @@ static bool check_own_levels(struct checkup *checkup, const cJSON *server)
 
 static void check_grants(struct checkup *checkup, struct db *db)
 {
-    cJSON *problems = ask(checkup, CHECK_GRANTS, db, "SELECT outbox.access_problems()");
+    cJSON *problems = ask(checkup, CHECK_GRANTS, db, store_access_problems);
     const cJSON *each;
     cJSON_ArrayForEach (each, problems) {
         if (json_text(each, "level") != NULL)
@@ -141,7 +143,7 @@ static void report_holder(struct checkup *checkup, const cJSON *holder)
 
 static void check_snapshots(struct checkup *checkup, struct db *db)
 {
-    cJSON *holders = ask(checkup, CHECK_SNAPSHOTS, db, "SELECT outbox.snapshot_holders()");
+    cJSON *holders = ask(checkup, CHECK_SNAPSHOTS, db, store_snapshot_holders);
     const cJSON *holder;
     cJSON_ArrayForEach (holder, holders)
         report_holder(checkup, holder);
@@ -228,9 +230,13 @@ static void check_installation(struct checkup *checkup, struct db *db, const cJS
                            NULL, &checkup->max_event_bytes, &error))
         fail_query(checkup, CHECK_SCHEMA, &error);
 
-    cJSON *status = ask(checkup, CHECK_PUBLISHERS, db, "SELECT outbox.status(1)");
+    if (db_is_broken(db))
+        return;
+    cJSON *status = store_status(store_on_db(db), 1, &error);
     if (status != NULL)
         check_outbox(checkup, status);
+    else
+        fail_query(checkup, CHECK_PUBLISHERS, &error);
     cJSON_Delete(status);
 }
 

@@ -6,6 +6,7 @@
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/metrics.h"
+#include "outboxd/store/status.h"
 
 #include <event2/event.h>
 #include <event2/http.h>
@@ -16,6 +17,7 @@ enum {
     REFRESH_MS = 5000,
     WATCHED_REFRESH_MS = 1000, /* while someone has the page open */
     POINT_MS = 1000,
+    EVENTS_LISTED = 20,
     /* Events wait while the figures are read, so reading takes at most one part in so many of the time. */
     PAUSE_PER_READING = 50,
 };
@@ -36,7 +38,7 @@ static bool read_status(struct chore_run *run)
 {
     struct monitor *monitor = run->argument;
     int64_t start_ms = clock_now_ms();
-    monitor->arriving = link_ask_json(run->link, "SELECT outbox.status()", NULL, &run->error);
+    monitor->arriving = store_status(store_on_link(run->link), EVENTS_LISTED, &run->error);
     int64_t end_ms = clock_now_ms();
     if (end_ms < monitor->watched_until_ms)
         run->pause_ms =

@@ -3,6 +3,7 @@
 #include "outboxd/log.h"
 #include "outboxd/retention.h"
 #include "outboxd/schema.h"
+#include "outboxd/store/status.h"
 #include "outboxd/text.h"
 
 #include <inttypes.h>
@@ -70,7 +71,7 @@ static bool run(const struct arguments *arguments, struct error *error)
     struct db *db = schema_connect(arguments_database(arguments), error);
     if (db != NULL && accept_missed(arguments, db, error) &&
         retention_apply(db, arguments_nats(arguments), dry_run, &totals, error))
-        status = db_query_json(db, "SELECT outbox.retention_status()::json", NULL, error);
+        status = store_retention_status(store_on_db(db), error);
     db_close(db);
     if (status == NULL) {
         if (totals.events > 0 && !dry_run)

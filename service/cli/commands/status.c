@@ -2,6 +2,7 @@
 #include "outboxd/command.h"
 #include "outboxd/json.h"
 #include "outboxd/schema.h"
+#include "outboxd/store/status.h"
 
 #include <stdio.h>
 
@@ -13,9 +14,7 @@ static bool run(const struct arguments *arguments, struct error *error)
     struct db *db = schema_connect(arguments_database(arguments), error);
     if (db == NULL)
         return false;
-    struct params params = {0};
-    params_int(&params, limit);
-    cJSON *status = db_query_json(db, "SELECT outbox.status($1)", &params, error);
+    cJSON *status = store_status(store_on_db(db), limit, error);
     db_close(db);
     if (status == NULL)
         return false;

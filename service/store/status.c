@@ -1,0 +1,23 @@
+#include "outboxd/store/status.h"
+
+#include "call.h"
+
+cJSON *store_status(struct store store, int64_t list_limit, struct error *error)
+{
+    return store_call_json(store, "status", ARGUMENTS(INT("list_limit", list_limit)), error);
+}
+
+cJSON *store_retention_status(struct store store, struct error *error)
+{
+    return store_call_json(store, "retention_status", NULL, error);
+}
+
+cJSON *store_access_problems(struct store store, struct error *error)
+{
+    return store_call_json(store, "access_problems", NULL, error);
+}
+
+cJSON *store_snapshot_holders(struct store store, struct error *error)
+{
+    return store_call_json(store, "snapshot_holders", NULL, error);
+}
