@@ -95,7 +95,7 @@ static void start(struct publisher *publisher, bool ask, int64_t now_ms)
     task->publisher = publisher;
     task->connection = connection_take(publisher);
     task->source = memory_copy_text(topology->source);
-    check->link = publisher->link;
+    check->store = store_on_link(publisher->link);
     check->broker = sender_broker(task->connection->sender);
     check->boot = publisher->lease.boot;
     check->ask = ask;

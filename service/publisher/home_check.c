@@ -11,54 +11,51 @@
 #include <inttypes.h>
 
 enum {
-    /* An idle publisher looks at the channel with each heartbeat, so this allows it two. */
+    /* An idle publisher reads the channel at each heartbeat, and this covers two heartbeats. */
     LISTEN_MS = 1500,
     PAUSE_MS = 50,
     HEARD_MAX = 256,
     JUDGE_BATCH = 1000,
 };
 
-/* What the streams have shown. The last three are as outbox._home_judge returns them. */
+/* What the streams have shown. */
 struct evidence {
     bool gaps;
-    int64_t known_epoch, unknown_epoch, unknown_us;
+    struct store_epochs epochs;
 };
 
 /* The claim comes from a fresh query, so the publishers of a dead primary stay silent. */
 static bool answer(struct home_check *check, int64_t asker)
 {
-    cJSON *claim = link_ask_json(check->link, "SELECT outbox._home_claim()", NULL, &check->error);
-    if (claim == NULL)
+    struct store_claim claim;
+    if (!store_home_claim(check->store, &claim, &check->error))
         return false;
+    if (claim.boot == 0)
+        return true;
     cJSON *message = cJSON_CreateObject();
     json_add_int(message, "to", asker);
-    static const char *const numbers[] = {"boot", "epoch", "confirmed_ms", "serving_since_ms"};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        json_add_int(message, numbers[i], json_int(claim, numbers[i]));
-    cJSON_AddBoolToObject(message, "yielded", json_bool(claim, "yielded"));
-    if (cJSON_IsObject(claim))
-        channel_say(check->channel, message);
-    else
-        cJSON_Delete(message);
-    cJSON_Delete(claim);
+    json_add_int(message, "boot", claim.boot);
+    json_add_int(message, "epoch", claim.epoch);
+    json_add_int(message, "confirmed_ms", claim.confirmed_ms);
+    json_add_int(message, "serving_since_ms", claim.serving_since_ms);
+    cJSON_AddBoolToObject(message, "yielded", claim.yielded);
+    channel_say(check->channel, message);
     return true;
 }
 
-static bool meet(struct home_check *check, const cJSON *claim, bool *must_wait)
+static bool take_answer(struct home_check *check, const cJSON *message, bool *must_wait)
 {
-    struct params params = {0};
-    params_int(&params, check->boot);
-    params_int(&params, json_int(claim, "boot"));
-    params_int(&params, json_int(claim, "epoch"));
-    params_int(&params, json_int(claim, "confirmed_ms"));
-    params_int(&params, json_int(claim, "serving_since_ms"));
-    params_bool(&params, json_bool(claim, "yielded"));
-    struct rows *rows =
-        link_ask(check->link, "SELECT outbox._home_meet($1, $2, $3, $4, nullif($5::bigint, 0), $6)", &params,
-                 &check->error);
-    if (rows == NULL)
+    const struct store_claim other = {
+        .boot = json_int(message, "boot"),
+        .epoch = json_int(message, "epoch"),
+        .confirmed_ms = json_int(message, "confirmed_ms"),
+        .serving_since_ms = json_int(message, "serving_since_ms"),
+        .yielded = json_bool(message, "yielded"),
+    };
+    struct buffer result = {0};
+    if (!store_home_meet(check->store, check->boot, &other, &result, &check->error))
         return false;
-    const char *outcome = rows_text(rows, 0, 0);
+    const char *outcome = buffer_text(&result);
     if (strcmp(outcome, "epoch") == 0) {
         check->new_epoch = true;
         log_error(
@@ -68,13 +65,12 @@ static bool meet(struct home_check *check, const cJSON *claim, bool *must_wait)
     }
     check->changed = check->changed || check->new_epoch || strcmp(outcome, "doubt") == 0;
     *must_wait = *must_wait || strcmp(outcome, "wait") == 0;
-    rows_free(rows);
+    buffer_free(&result);
     return true;
 }
 
-/* Only an answer to this run's own question is evidence: it shows that the other was alive after our start.
- */
-static bool converse(struct home_check *check)
+/* Only an answer to this run's own question is evidence: the other was alive after our start. */
+static bool ask_and_answer(struct home_check *check)
 {
     bool must_wait = false;
     int64_t until_ms = clock_now_ms() + (check->whole ? LISTEN_MS : 0);
@@ -93,7 +89,7 @@ static bool converse(struct home_check *check)
         cJSON *message = channel_hear(check->channel);
         int64_t asker = json_int(message, "from");
         bool fine = asker != 0 && asker != check->boot       ? answer(check, asker)
-                    : json_int(message, "to") == check->boot ? meet(check, message, &must_wait)
+                    : json_int(message, "to") == check->boot ? take_answer(check, message, &must_wait)
                                                              : true;
         cJSON_Delete(message);
         heard++;
@@ -110,23 +106,12 @@ static bool judge(struct home_check *check, const struct message_identity *found
 {
     if (count == 0)
         return true;
-    struct params params = {0};
-    struct param *ids = params_array(&params, ARRAY_UUID);
-    struct param *epochs = params_array(&params, ARRAY_INT4);
-    struct param *times = params_array(&params, ARRAY_TIMESTAMPTZ);
-    for (size_t i = 0; i < count; i++) {
-        array_add_bytes(ids, found[i].event_id, UUID_BYTES);
-        array_add_int(epochs, found[i].epoch);
-        array_add_int(times, found[i].created_us);
-    }
-    cJSON *result =
-        link_ask_json(check->link, "SELECT outbox._home_judge($1, $2, $3)", &params, &check->error);
-    if (result == NULL)
+    struct store_epochs batch, *all = &evidence->epochs;
+    if (!store_home_judge(check->store, found, count, &batch, &check->error))
         return false;
-    evidence->known_epoch = MAX_OF(evidence->known_epoch, json_int(result, "known_epoch"));
-    evidence->unknown_epoch = MAX_OF(evidence->unknown_epoch, json_int(result, "unknown_epoch"));
-    evidence->unknown_us = MAX_OF(evidence->unknown_us, json_int(result, "unknown_us"));
-    cJSON_Delete(result);
+    all->known_epoch = MAX_OF(all->known_epoch, batch.known_epoch);
+    all->unknown_epoch = MAX_OF(all->unknown_epoch, batch.unknown_epoch);
+    all->unknown_us = MAX_OF(all->unknown_us, batch.unknown_us);
     return true;
 }
 
@@ -164,22 +149,17 @@ static bool read_end(struct home_check *check, const struct reader_options *opti
     return fine && judge(check, found, count, evidence) && result == READER_END;
 }
 
-static bool look_at(struct home_check *check, const struct home_stream *stream, struct evidence *evidence)
+static bool check_stream(struct home_check *check, const struct home_stream *stream,
+                         struct evidence *evidence)
 {
-    struct params params = {0};
-    params_int(&params, stream->id);
-    cJSON *position = link_ask_json(check->link, "SELECT outbox._home_position($1)", &params, &check->error);
-    if (position == NULL)
+    int64_t after, since_us;
+    if (!store_home_position(check->store, stream->id, &after, &since_us, &check->error))
         return false;
-    int64_t after = json_int(position, "after");
-    int64_t since_us = json_int(position, "since_us");
-    cJSON_Delete(position);
-
     struct stream_info info;
     bool fine = stream_describe(check->broker, stream->name, &info, &check->error) ||
                 check->error.api_code == API_STREAM_NOT_FOUND;
     if (fine && info.last_seq != after) {
-        /* A stream that ends before our records has lost its end or was made anew, so all of it is news. */
+        /* A stream that ends before our records has lost its end or was made anew, so all of it is read. */
         bool behind = info.last_seq < after;
         const struct reader_options options = {
             .stream = stream->name,
@@ -188,9 +168,9 @@ static bool look_at(struct home_check *check, const struct home_stream *stream, 
             .end_seq = info.last_seq,
             .headers_only = true,
         };
-        bool legible = info.readable && info.messages > 0;
-        evidence->gaps = evidence->gaps || behind || !legible;
-        fine = !legible || read_end(check, &options, &info, evidence);
+        bool can_read = info.readable && info.messages > 0;
+        evidence->gaps = evidence->gaps || behind || !can_read;
+        fine = !can_read || read_end(check, &options, &info, evidence);
     }
     stream_info_free(&info);
     return fine;
@@ -198,22 +178,17 @@ static bool look_at(struct home_check *check, const struct home_stream *stream, 
 
 static bool pass(struct home_check *check, const struct evidence *evidence)
 {
-    struct params params = {0};
-    params_int(&params, check->boot);
-    params_bool(&params, !evidence->gaps);
-    params_int(&params, evidence->known_epoch);
-    params_int(&params, evidence->unknown_epoch);
-    params_int(&params, evidence->unknown_us);
-    cJSON *result =
-        link_ask_json(check->link, "SELECT outbox._home_pass($1, $2, $3, $4, $5)", &params, &check->error);
-    if (result == NULL)
+    int64_t epoch;
+    struct buffer reason = {0};
+    if (!store_home_pass(check->store, check->boot, !evidence->gaps, &evidence->epochs, &epoch, &reason,
+                         &check->error))
         return false;
     check->changed = true;
-    check->new_epoch = json_int(result, "epoch") > 0;
+    check->new_epoch = epoch > 0;
     if (check->new_epoch)
         log_warn("%s. Starting epoch %" PRId64 ", so that consumers can tell reused numbers apart",
-                 json_text(result, "reason"), json_int(result, "epoch"));
-    cJSON_Delete(result);
+                 buffer_text(&reason), epoch);
+    buffer_free(&reason);
     return true;
 }
 
@@ -223,7 +198,7 @@ static bool check_streams(struct home_check *check)
     struct evidence evidence = {0};
     size_t failed = 0;
     for (size_t i = 0; i < check->stream_count && !check->cancelled; i++) {
-        if (look_at(check, &check->streams[i], &evidence))
+        if (check_stream(check, &check->streams[i], &evidence))
             continue;
         evidence.gaps = true;
         failed += check->error.kind != ERROR_DENIED;
@@ -235,7 +210,7 @@ static bool check_streams(struct home_check *check)
 
 bool home_check_run(struct home_check *check)
 {
-    if (check->channel != NULL && !converse(check))
+    if (check->channel != NULL && !ask_and_answer(check))
         return false;
     return !check->whole || check->changed || check_streams(check);
 }

@@ -6,14 +6,14 @@
 #pragma once
 
 #include "outboxd/channel.h"
-#include "outboxd/link.h"
+#include "outboxd/store/publisher.h"
 #include "outboxd/topology.h"
 
 #include <stdatomic.h>
 
 struct home_check {
     /* Set by the loop. */
-    struct link *link;
+    struct store store;
     struct broker *broker;
     struct channel *channel; /* NULL if the NATS user may not use it */
     int64_t boot;
@@ -30,7 +30,7 @@ struct home_check {
 
     /* Set by the task. */
     struct error error;
-    bool changed; /* the standing or the epoch */
+    bool changed; /* the home's state or the epoch */
     bool new_epoch;
 };
 

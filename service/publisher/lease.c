@@ -100,18 +100,29 @@ static void on_beaten(void *argument, const struct rows *rows, const struct erro
     publisher_step(publisher);
 }
 
-void lease_add_lanes(const struct publisher *publisher, struct params *params)
+void lease_list_lanes(const struct publisher *publisher, struct lease_lanes *list)
 {
-    struct param *lanes = params_array(params, ARRAY_INT2);
-    struct param *tokens = params_array(params, ARRAY_INT8);
+    list->count = 0;
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
         enum hold hold = publisher->lease.tenure.holds[lane];
         /* A checkpoint saved for a lane that is not read back yet would pass over unmarked messages. */
         if ((hold == HOLD_SERVING || hold == HOLD_WINDING_DOWN) &&
             relay_lane_is_read(publisher->relay, lane)) {
-            array_add_int(lanes, lane);
-            array_add_int(tokens, publisher->lease.tenure.tokens[lane]);
+            list->lanes[list->count] = lane;
+            list->tokens[list->count++] = publisher->lease.tenure.tokens[lane];
         }
+    }
+}
+
+void lease_add_lanes(const struct publisher *publisher, struct params *params)
+{
+    struct lease_lanes list;
+    lease_list_lanes(publisher, &list);
+    struct param *lanes = params_array(params, ARRAY_INT2);
+    struct param *tokens = params_array(params, ARRAY_INT8);
+    for (size_t i = 0; i < list.count; i++) {
+        array_add_int(lanes, list.lanes[i]);
+        array_add_int(tokens, list.tokens[i]);
     }
 }
 

@@ -119,8 +119,8 @@ static void take_stored(struct publisher *publisher, const struct relay_item *it
     }
     outgoing_release(delivery->outgoing);
     delivery->outgoing = NULL;
-    if (reply->stream_seq > watch->witness.stream_seq)
-        watch->witness = (struct sighting){delivery->identity, reply->stream_seq};
+    if (reply->stream_seq > watch->last_acked.stream_seq)
+        watch->last_acked = (struct store_message){delivery->identity, reply->stream_seq};
     readiness_take(&publisher->readiness, watch->id, OUTCOME_STORED, now_us / 1000, now_us / 1000);
     publisher->dial_failures = 0;
     publisher->stats.sent++;

@@ -1,19 +1,16 @@
 /* The outbox's record of its NATS system: the sites that belong to it, and what each stream was. */
-#include "inspection.h"
+#include "stream_check.h"
 
 #include "outboxd/json.h"
 #include "outboxd/log.h"
 
 #include <stdio.h>
 
-static struct params site_params(const struct inspection *inspection)
+static struct store_site site_of(const struct stream_check *check)
 {
-    struct params params = {0};
-    params_text(&params, inspection->publisher_id);
-    params_text(&params, inspection->site.login);
-    params_text(&params, inspection->site.address);
-    params_text(&params, inspection->site.server);
-    return params;
+    const struct site *site = &check->site;
+    return (struct store_site){check->publisher_id, site->login, site->address, site->server,
+                               check->plan.stream};
 }
 
 static const char *text_or_empty(const cJSON *object, const char *name)
@@ -28,110 +25,89 @@ void site_read_creation(const struct stream_info *info, char created[CREATED_SIZ
     text_make_ascii(created);
 }
 
-bool site_read(struct inspection *inspection)
+bool site_read(struct stream_check *check)
 {
-    struct site_record *record = &inspection->record;
-    struct params params = site_params(inspection);
-    params_int(&params, inspection->check.stream);
-    cJSON *json = link_ask_json(inspection->link, "SELECT outbox._find_site($1, $2, $3, $4, $5)", &params,
-                                &inspection->error);
-    if (json == NULL)
+    struct site_record *record = &check->record;
+    struct store_site_record found;
+    if (!store_find_site(check->store, site_of(check), &found, &check->error))
         return false;
-    const char *state = text_or_empty(json, "site");
-    const cJSON *seen = json_member(json, "seen");
     *record = (struct site_record){
-        .state = strcmp(state, "known") == 0   ? SITE_KNOWN
-                 : strcmp(state, "first") == 0 ? SITE_FIRST
-                                               : SITE_FOREIGN,
-        .used = json_bool(json, "used"),
-        .others_stream = cJSON_IsObject(seen) && !json_bool(seen, "ours"),
-        .seen_us = cJSON_IsObject(seen) ? json_int(seen, "at_ms") * 1000 : PROOF_NEVER,
+        .state = strcmp(found.site, "known") == 0   ? SITE_KNOWN
+                 : strcmp(found.site, "first") == 0 ? SITE_FIRST
+                                                    : SITE_FOREIGN,
+        .used = found.used,
+        .others_stream = found.seen && !found.ours,
+        .seen_us = found.seen ? found.at_ms * 1000 : PROOF_NEVER,
     };
-    snprintf(record->home, sizeof record->home, "%s", text_or_empty(json, "home"));
-    snprintf(record->created, sizeof record->created, "%s", text_or_empty(seen, "created"));
-    cJSON_Delete(json);
+    snprintf(record->home, sizeof record->home, "%s", found.home);
+    snprintf(record->created, sizeof record->created, "%s", found.created);
     return true;
 }
 
-bool site_has_same_stream(const struct inspection *inspection)
+bool site_has_same_stream(const struct stream_check *check)
 {
     char created[CREATED_SIZE];
-    site_read_creation(&inspection->info, created);
-    return inspection->info.json != NULL && strcmp(created, inspection->record.created) == 0;
+    site_read_creation(&check->info, created);
+    return check->info.json != NULL && strcmp(created, check->record.created) == 0;
 }
 
 /* nats-server 2.9 and 2.10 can move a stream's time of creation to that of an earlier restart. Such a
- * time is before our last look, or after the stream's messages. */
-bool site_has_another_stream(const struct inspection *inspection)
+ * time is before the stream was last seen, or after the stream's messages. */
+bool site_has_another_stream(const struct stream_check *check)
 {
-    const cJSON *state = json_member(inspection->info.json, "state");
-    int64_t created_us = look_time_us(inspection->info.json, "created");
-    int64_t first_us = look_time_us(state, "first_ts");
-    return inspection->info.readable && !site_has_same_stream(inspection) &&
-           created_us > inspection->record.seen_us && look_time_us(state, "last_ts") >= created_us &&
-           (first_us == 0 || first_us >= created_us);
+    const cJSON *state = json_member(check->info.json, "state");
+    int64_t created_us = description_time_us(check->info.json, "created");
+    int64_t first_us = description_time_us(state, "first_ts");
+    return check->info.readable && !site_has_same_stream(check) && created_us > check->record.seen_us &&
+           description_time_us(state, "last_ts") >= created_us && (first_us == 0 || first_us >= created_us);
 }
 
-bool site_vouch(struct inspection *inspection, bool recognised)
+bool site_vouch(struct stream_check *check, bool recognised)
 {
     char created[CREATED_SIZE];
-    site_read_creation(&inspection->info, created);
-    const char *description = text_or_empty(json_member(inspection->info.json, "config"), "description");
-    struct params params = site_params(inspection);
-    params_int(&params, inspection->check.stream);
-    params_bool(&params, recognised);
-    params_text(&params, inspection->info.json != NULL ? created : NULL);
-    params_bool(&params, strcmp(description, STREAM_DESCRIPTION) == 0);
-    struct rows *rows =
-        link_ask(inspection->link, "SELECT outbox._vouch_for_site($1, $2, $3, $4, $5, $6, $7, $8)", &params,
-                 &inspection->error);
-    if (rows == NULL)
+    site_read_creation(&check->info, created);
+    const char *description = text_or_empty(json_member(check->info.json, "config"), "description");
+    bool accepted;
+    if (!store_vouch_for_site(check->store, site_of(check), recognised,
+                              check->info.json != NULL ? created : NULL,
+                              strcmp(description, STREAM_DESCRIPTION) == 0, &accepted, &check->error))
         return false;
-    bool accepted = rows_bool(rows, 0, 0);
-    rows_free(rows);
     if (!accepted)
-        return site_read(inspection) && site_stray(inspection);
-    inspection->record.state = SITE_KNOWN;
-    if (inspection->info.json != NULL)
-        memcpy(inspection->record.created, created, sizeof created);
+        return site_read(check) && site_stray(check);
+    check->record.state = SITE_KNOWN;
+    if (check->info.json != NULL)
+        memcpy(check->record.created, created, sizeof created);
     return true;
 }
 
-static bool conclude_stray(struct inspection *inspection, const char *evidence, const char *home)
+static bool conclude_stray(struct stream_check *check, const char *evidence, const char *home)
 {
     error_set(
-        &inspection->error, ERROR_FAILED,
+        &check->error, ERROR_FAILED,
         "NATS at %s may be the wrong system or account: stream %s %s, %s%s. This publisher serves "
         "nothing. Correct its --nats-url and credentials, or if the outbox is to use this system from now "
         "on, run `outboxd confirm nats`",
-        inspection->site.address, inspection->spec.name,
-        inspection->info.json == NULL        ? "does not exist there"
-        : inspection->missing.stream_seq > 0 ? "lacks events there that were acknowledged"
-                                             : "is not the one that the outbox knows",
+        check->site.address, check->spec.name,
+        check->info.json == NULL        ? "does not exist there"
+        : check->missing.stream_seq > 0 ? "lacks events there that were acknowledged"
+                                        : "is not the one that the outbox knows",
         evidence, home);
-    return inspection_conclude(inspection, VERDICT_STRAY);
+    return check_conclude(check, VERDICT_STRAY);
 }
 
-bool site_stray(struct inspection *inspection)
+bool site_stray(struct stream_check *check)
 {
-    const char *home = inspection->record.home;
+    const char *home = check->record.home;
     return conclude_stray(
-        inspection, *home != '\0' ? "and was last seen at " : "and has never been seen from there", home);
+        check, *home != '\0' ? "and was last seen at " : "and has never been seen from there", home);
 }
 
-bool site_refute(struct inspection *inspection)
+bool site_refute(struct stream_check *check)
 {
-    struct params params = site_params(inspection);
-    params_int(&params, inspection->check.stream);
-    params_int(&params, inspection->era);
-    struct rows *rows = link_ask(inspection->link, "SELECT outbox._refute_site($1, $2, $3, $4, $5, $6)",
-                                 &params, &inspection->error);
-    if (rows == NULL)
+    if (!store_refute_site(check->store, site_of(check), check->era, &check->lost, &check->error))
         return false;
-    inspection->lost = rows_bool(rows, 0, 0);
-    rows_free(rows);
-    if (inspection->lost)
+    if (check->lost)
         log_warn("events have gone to two copies of stream %s; those since the copies parted count as lost",
-                 inspection->spec.name);
-    return conclude_stray(inspection, "while another publisher finds it whole", "");
+                 check->spec.name);
+    return conclude_stray(check, "while another publisher finds it whole", "");
 }

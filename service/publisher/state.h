@@ -2,7 +2,6 @@
 #pragma once
 
 #include "home_check.h"
-#include "inspection.h"
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
@@ -10,6 +9,7 @@
 #include "outboxd/readiness.h"
 #include "outboxd/sender.h"
 #include "outboxd/tenure.h"
+#include "stream_check.h"
 
 #include <event2/event.h>
 
@@ -43,13 +43,13 @@ struct watch {
     enum stream_state state;
     bool in_use;
 
-    struct stream_info info;  /* from the last check; without json if it may not be looked at */
-    struct sighting witness;  /* the highest acknowledged */
-    struct sighting anchor;   /* the witness of the last check, which was still there */
-    struct sighting top;      /* the highest receipt at the last look, while it is above the witness */
-    struct buffer unrecorded; /* sightings whose marks may have been lost */
+    struct stream_info info;            /* from the last check; without json if it may not be looked at */
+    struct store_message last_acked;    /* the highest acknowledged */
+    struct store_message last_verified; /* the witness of the last check, which was still there */
+    struct store_message top; /* the highest receipt at the last look, while it is above the witness */
+    struct buffer unrecorded; /* messages whose marks may have been lost */
 
-    struct inspection *running;
+    struct stream_check *running;
     struct inquiry inquiry;
     int64_t check_after_ms, routine_ms;
     int64_t top_after_ms;        /* when a routine check next asks for the highest receipt */
@@ -130,7 +130,7 @@ struct publisher {
     int64_t wake_us;
     bool stepping;
     struct stats stats;
-    int busy_tasks; /* inspections and chores */
+    int busy_tasks; /* checks and chores */
 
     struct link *link;
     uint64_t session; /* rises whenever all that came from the database is forgotten */
@@ -184,6 +184,12 @@ void lease_shrink(struct publisher *publisher, int keep);
 void lease_step(struct publisher *publisher);
 /* Adds two arrays: the lanes that are held and read back, and their tokens. */
 void lease_add_lanes(const struct publisher *publisher, struct params *params);
+struct lease_lanes {
+    int lanes[TOPOLOGY_LANES_MAX];
+    int64_t tokens[TOPOLOGY_LANES_MAX];
+    size_t count;
+};
+void lease_list_lanes(const struct publisher *publisher, struct lease_lanes *list);
 
 /* home.c */
 /* Takes the member `home` of a heartbeat's answer. */

@@ -21,11 +21,11 @@ enum {
     UNRECORDED_MAX = 32768,
 };
 
-/* An inspection under way. */
-struct errand {
+/* A check under way. */
+struct check_task {
     struct watch *watch;
     struct connection *connection;
-    struct inspection *inspection;
+    struct stream_check *check;
 };
 
 static void on_reported(void *argument, const struct rows *rows, const struct error *error)
@@ -68,234 +68,230 @@ void watch_report_all(struct publisher *publisher, const char *reason)
 
 /* A limit on consumers may have excused a read-back for the moment only. Until one succeeds, no
  * checkpoint is saved. */
-static void read_back_again(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
+static void read_back_again(struct watch *watch, const struct stream_check *check, int64_t now_ms)
 {
-    if (watch->read_back || inspection->check.kind != CHECK_ROUTINE || !inspection->examined ||
-        inspection->unsure || now_ms < watch->reread_after_ms)
+    if (watch->read_back || check->plan.kind != CHECK_ROUTINE || !check->examined || check->unsure ||
+        now_ms < watch->reread_after_ms)
         return;
     watch->reread_after_ms = now_ms + REREAD_PAUSE_MS;
     relay_close_stream(watch->publisher->relay, watch->id, false, now_ms * 1000);
 }
 
-static void pass(struct watch *watch, struct inspection *inspection, int64_t now_ms)
+static void pass(struct watch *watch, struct stream_check *check, int64_t now_ms)
 {
     struct publisher *publisher = watch->publisher;
-    bool busy = watch->anchor.stream_seq != watch->witness.stream_seq;
+    bool busy = watch->last_verified.stream_seq != watch->last_acked.stream_seq;
     if (watch->failures > 0)
         log_info("stream %s is available again", watch->name);
-    if (inspection->weaker[0] != '\0' && inspection->serving && !watch->warned_weaker) {
-        log_warn("%s", inspection->weaker);
+    if (check->weaker[0] != '\0' && check->serving && !watch->warned_weaker) {
+        log_warn("%s", check->weaker);
         watch->warned_weaker = true;
     }
     watch->failures = watch->deferrals = 0;
     watch->recognised = true;
     inquiry_close(&watch->inquiry);
-    if (inspection->check.kind != CHECK_ROUTINE && inspection->serving)
-        watch->read_back =
-            inspection->read_to_end && (watch->read_back || inspection->check.kind == CHECK_FULL);
-    if (watch->witness.stream_seq == 0)
-        watch->witness = inspection->witness = inspection->top;
-    watch->anchor = inspection->witness;
-    watch->top = inspection->top;
+    if (check->plan.kind != CHECK_ROUTINE && check->serving)
+        watch->read_back = check->read_to_end && (watch->read_back || check->plan.kind == CHECK_FULL);
+    if (watch->last_acked.stream_seq == 0)
+        watch->last_acked = check->last_acked = check->top;
+    watch->last_verified = check->last_acked;
+    watch->top = check->top;
     stream_info_free(&watch->info);
-    watch->info = inspection->info;
-    inspection->info.json = NULL;
+    watch->info = check->info;
+    check->info.json = NULL;
     watch->routine_ms = now_ms + (watch->info.json == NULL ? ROUTINE_DENIED_MS
                                   : busy                   ? ROUTINE_BUSY_MS
                                                            : ROUTINE_IDLE_MS);
-    watch->check_after_ms = inspection->check.kind == CHECK_DOUBT ? now_ms + DOUBT_PAUSE_MS : 0;
+    watch->check_after_ms = check->plan.kind == CHECK_DOUBT ? now_ms + DOUBT_PAUSE_MS : 0;
     sender_prove(publisher->connection->sender, watch->proof_mark);
-    if (inspection->serving) {
-        relay_check_passed(publisher->relay, &inspection->check, watch->info.last_seq);
+    if (check->serving) {
+        relay_check_passed(publisher->relay, &check->plan, watch->info.last_seq);
         report(watch, "");
-        read_back_again(watch, inspection, now_ms);
+        read_back_again(watch, check, now_ms);
     }
-    standing_take(publisher, watch->id, inspection->blind ? OUTCOME_EXCUSED : OUTCOME_PASSED,
-                  inspection->began_ms);
+    standing_take(publisher, watch->id, check->blind ? OUTCOME_EXCUSED : OUTCOME_PASSED, check->began_ms);
 }
 
-static void take_failure(struct watch *watch, const struct inspection *inspection, enum outcome outcome)
+static void take_failure(struct watch *watch, const struct stream_check *check, enum outcome outcome)
 {
     /* A failed statement says nothing of NATS. */
-    if (inspection->error.sqlstate[0] == '\0')
-        standing_take(watch->publisher, watch->id, outcome, inspection->began_ms);
+    if (check->error.sqlstate[0] == '\0')
+        standing_take(watch->publisher, watch->id, outcome, check->began_ms);
 }
 
-static enum outcome outcome_of_failure(const struct inspection *inspection)
+static enum outcome outcome_of_failure(const struct stream_check *check)
 {
-    const struct error *error = &inspection->error;
-    if (inspection->verdict == VERDICT_STRAY)
+    const struct error *error = &check->error;
+    if (check->verdict == VERDICT_STRAY)
         return OUTCOME_STRAY;
-    if (inspection->reading)
+    if (check->reading)
         return OUTCOME_STALLED;
     return error->kind == ERROR_UNAVAILABLE || error->api_code == API_NO_LEADER ? OUTCOME_UNREACHABLE
                                                                                 : OUTCOME_FAILED;
 }
 
-static void fail(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
+static void fail(struct watch *watch, const struct stream_check *check, int64_t now_ms)
 {
     struct publisher *publisher = watch->publisher;
     publisher->stats.faults[FAULT_STREAM]++;
     watch->check_after_ms = now_ms + clock_backoff_ms(watch->failures, RETRY_FIRST_MS, RETRY_MOST_MS);
     /* JetStream's API can be busy while the stream itself keeps acknowledging. */
-    if (inspection->check.kind != CHECK_FULL && watch->witness.stream_seq > inspection->witness.stream_seq) {
-        log_warn("could not check a stream: %s", inspection->error.text);
+    if (check->plan.kind != CHECK_FULL && watch->last_acked.stream_seq > check->last_acked.stream_seq) {
+        log_warn("could not check a stream: %s", check->error.text);
         watch->routine_ms = now_ms + ROUTINE_BUSY_MS;
         /* But new lanes and unanswered events wait for the other kinds of check. */
-        if (inspection->check.kind != CHECK_ROUTINE) {
-            report(watch, inspection->error.text);
-            take_failure(watch, inspection, OUTCOME_STALLED);
+        if (check->plan.kind != CHECK_ROUTINE) {
+            report(watch, check->error.text);
+            take_failure(watch, check, OUTCOME_STALLED);
         }
         return;
     }
     watch->failures = MIN_OF(watch->failures + 1, 20);
     watch->recognised = false;
     inquiry_close(&watch->inquiry);
-    bool stray = inspection->verdict == VERDICT_STRAY;
+    bool stray = check->verdict == VERDICT_STRAY;
     log_write(stray ? LOG_ERROR : LOG_WARN, "not sending to stream %s for now: %s", watch->name,
-              inspection->error.text);
+              check->error.text);
     relay_close_stream(publisher->relay, watch->id, true, now_ms * 1000);
     /* A stray's reason counts once the other publishers have gone, so it gives it again and again. */
-    watch->reported = watch->reported && inspection->serving;
-    if (inspection->serving || stray)
-        report(watch, inspection->error.text);
-    take_failure(watch, inspection, outcome_of_failure(inspection));
+    watch->reported = watch->reported && check->serving;
+    if (check->serving || stray)
+        report(watch, check->error.text);
+    take_failure(watch, check, outcome_of_failure(check));
 }
 
-static void open_inquiry(struct watch *watch, const struct inspection *inspection)
+static void open_inquiry(struct watch *watch, const struct stream_check *check)
 {
     uint32_t chance;
     text_random(&chance, sizeof chance);
     /* The lowest number is answered first, and only a publisher with lanes can mend a loss. */
-    struct claim claim = {.number = 1 + chance / 2 + (inspection->serving ? 0 : INT32_MAX + 1LL),
-                          .stream_seq = inspection->missing.stream_seq};
-    memcpy(claim.event_id, inspection->missing.identity.event_id, UUID_BYTES);
+    struct claim claim = {.number = 1 + chance / 2 + (check->serving ? 0 : INT32_MAX + 1LL),
+                          .stream_seq = check->missing.stream_seq};
+    memcpy(claim.event_id, check->missing.identity.event_id, UUID_BYTES);
     inquiry_open(&watch->inquiry, &claim);
 }
 
 /* The stream stays closed until another check, which is a full one, has passed. */
-static void put_off(struct watch *watch, const struct inspection *inspection, int64_t now_ms)
+static void put_off(struct watch *watch, const struct stream_check *check, int64_t now_ms)
 {
     struct publisher *publisher = watch->publisher;
     watch->recognised = false;
     relay_close_stream(publisher->relay, watch->id, false, now_ms * 1000);
-    if (inspection->verdict == VERDICT_REVISED) {
+    if (check->verdict == VERDICT_REVISED) {
         session_load_topology(publisher);
-    } else if (inspection->verdict == VERDICT_CLAIMED) {
-        open_inquiry(watch, inspection);
+    } else if (check->verdict == VERDICT_CLAIMED) {
+        open_inquiry(watch, check);
         /* The decision calls for the next check, unless it has come during this one. */
         watch->check_after_ms = watch->inquiry.state == INQUIRY_OPEN ? now_ms + RETRY_MOST_MS : 0;
-    } else if (inspection->verdict == VERDICT_DEFERRED) {
+    } else if (check->verdict == VERDICT_DEFERRED) {
         watch->check_after_ms = now_ms + clock_backoff_ms(watch->deferrals, RETRY_FIRST_MS, RETRY_MOST_MS);
         watch->deferrals = MIN_OF(watch->deferrals + 1, 20);
-        standing_take(publisher, watch->id, OUTCOME_DEFERRED, inspection->began_ms);
+        standing_take(publisher, watch->id, OUTCOME_DEFERRED, check->began_ms);
     }
 }
 
-static void take_verdict(struct watch *watch, struct inspection *inspection, int64_t now_ms)
+static void take_verdict(struct watch *watch, struct stream_check *check, int64_t now_ms)
 {
-    enum verdict verdict = inspection->verdict;
-    bool testifies =
-        inspection->claim.number != 0 && verdict != VERDICT_SUSPECT && verdict != VERDICT_REVISED;
+    enum verdict verdict = check->verdict;
+    bool testifies = check->claim.number != 0 && verdict != VERDICT_SUSPECT && verdict != VERDICT_REVISED;
     watch->judged = watch->judged || (verdict != VERDICT_CLAIMED && verdict != VERDICT_REVISED);
-    watch->unproven_loss = inspection->missing.stream_seq > 0 && !inspection->lost;
+    watch->unproven_loss = check->missing.stream_seq > 0 && !check->lost;
     if (testifies)
-        inquiry_testify(&watch->inquiry, inspection->claim.number, inspection->opposes);
+        inquiry_testify(&watch->inquiry, check->claim.number, check->opposes);
     if (verdict == VERDICT_PASSED)
-        pass(watch, inspection, now_ms);
+        pass(watch, check, now_ms);
     else if (verdict == VERDICT_FAILED || verdict == VERDICT_STRAY)
-        fail(watch, inspection, now_ms);
+        fail(watch, check, now_ms);
     else
-        put_off(watch, inspection, now_ms);
+        put_off(watch, check, now_ms);
     if (testifies || verdict == VERDICT_CLAIMED)
         lease_beat(watch->publisher);
-    if (watch->inquiry.asked.number != 0 || (!inspection->serving && watch->publisher->stats.lanes_held > 0))
+    if (watch->inquiry.asked.number != 0 || (!check->serving && watch->publisher->stats.lanes_held > 0))
         watch->check_after_ms = watch->routine_ms = 0;
 }
 
-static void inspect(void *argument)
+static void run_check(void *argument)
 {
-    inspection_run(((struct errand *)argument)->inspection);
+    stream_check_run(((struct check_task *)argument)->check);
 }
 
 static void conclude(void *argument)
 {
-    struct errand *errand = argument;
-    struct watch *watch = errand->watch;
-    struct inspection *inspection = errand->inspection;
+    struct check_task *task = argument;
+    struct watch *watch = task->watch;
+    struct stream_check *check = task->check;
     struct publisher *publisher = watch->publisher;
     int64_t now_ms = clock_now_ms();
     watch->running = NULL;
     publisher->busy_tasks--;
-    publisher->stats.recovered += inspection->recovered;
-    publisher->stats.stream_losses += inspection->lost;
-    publisher->stats.epochs_started += inspection->new_epoch;
-    if (inspection->created)
-        log_info("created stream %s on %s", watch->name, inspection->spec.filter);
-    if (inspection->recovered > 0)
+    publisher->stats.recovered += check->recovered;
+    publisher->stats.stream_losses += check->lost;
+    publisher->stats.epochs_started += check->new_epoch;
+    if (check->created)
+        log_info("created stream %s on %s", watch->name, check->spec.filter);
+    if (check->recovered > 0)
         log_info("read back stream %s, and marked %lld events that were there already", watch->name,
-                 (long long)inspection->recovered);
-    if (inspection->era == watch->era && !inspection->disowned)
-        buffer_add(&watch->unrecorded, inspection->unrecorded.data, inspection->unrecorded.length);
+                 (long long)check->recovered);
+    if (check->era == watch->era && !check->disowned)
+        buffer_add(&watch->unrecorded, check->unrecorded.data, check->unrecorded.length);
 
     /* Whatever calls a check off closes the stream too. */
-    if (!inspection->cancelled)
-        take_verdict(watch, inspection, now_ms);
-    connection_put(errand->connection);
-    inspection_free(inspection);
-    free(errand);
+    if (!check->cancelled)
+        take_verdict(watch, check, now_ms);
+    connection_put(task->connection);
+    stream_check_free(check);
+    free(task);
     publisher_step(publisher);
 }
 
-static void start(struct watch *watch, const struct relay_check *check)
+static void start(struct watch *watch, const struct relay_check *plan)
 {
     struct publisher *publisher = watch->publisher;
     const struct topology *topology = publisher->topology;
-    struct errand *errand = memory_zeroed(1, sizeof *errand);
-    struct inspection *inspection = memory_zeroed(1, sizeof *inspection);
-    *errand = (struct errand){watch, connection_take(publisher), inspection};
-    inspection->link = publisher->link;
-    inspection->broker = sender_broker(errand->connection->sender);
-    inspection->check = *check;
-    inspection->era = watch->era;
-    inspection->began_ms = clock_now_ms();
-    inspection->serving = publisher->stats.lanes_held > 0;
-    inspection->site = errand->connection->site;
-    memcpy(inspection->publisher_id, publisher->lease.id, sizeof inspection->publisher_id);
-    inspection->record.seen_us = PROOF_NEVER;
-    site_read_creation(&watch->info, inspection->record.created);
-    inspection->decision = inquiry_take_decision(&watch->inquiry, inspection->began_ms);
-    inspection->claim = watch->inquiry.asked;
-    inspection->mending = watch->state == STREAM_MENDING;
-    inspection->may_create = topology->create_stream && topology->fallback.stream->id == watch->id;
-    stream_default_spec(topology, &inspection->spec);
-    memcpy(inspection->spec.name, watch->name, sizeof watch->name);
-    inspection->source_header = memory_copy_text(topology->source_header);
-    inspection->installed_at_ms = topology->installed_at_ms;
-    inspection->witness = watch->witness;
-    inspection->anchor = watch->anchor;
-    if (watch->top.stream_seq > watch->witness.stream_seq)
-        inspection->top = watch->top;
-    inspection->known_last_seq = watch->info.last_seq;
-    if (check->kind == CHECK_FULL) {
-        inspection->unrecorded = watch->unrecorded;
+    struct check_task *task = memory_zeroed(1, sizeof *task);
+    struct stream_check *check = memory_zeroed(1, sizeof *check);
+    *task = (struct check_task){watch, connection_take(publisher), check};
+    check->store = store_on_link(publisher->link);
+    check->broker = sender_broker(task->connection->sender);
+    check->plan = *plan;
+    check->era = watch->era;
+    check->began_ms = clock_now_ms();
+    check->serving = publisher->stats.lanes_held > 0;
+    check->site = task->connection->site;
+    memcpy(check->publisher_id, publisher->lease.id, sizeof check->publisher_id);
+    check->record.seen_us = PROOF_NEVER;
+    site_read_creation(&watch->info, check->record.created);
+    check->decision = inquiry_take_decision(&watch->inquiry, check->began_ms);
+    check->claim = watch->inquiry.asked;
+    check->mending = watch->state == STREAM_MENDING;
+    check->may_create = topology->create_stream && topology->fallback.stream->id == watch->id;
+    stream_default_spec(topology, &check->spec);
+    memcpy(check->spec.name, watch->name, sizeof watch->name);
+    check->source_header = memory_copy_text(topology->source_header);
+    check->installed_at_ms = topology->installed_at_ms;
+    check->last_acked = watch->last_acked;
+    check->last_verified = watch->last_verified;
+    if (watch->top.stream_seq > watch->last_acked.stream_seq)
+        check->top = watch->top;
+    check->known_last_seq = watch->info.last_seq;
+    if (plan->kind == CHECK_FULL) {
+        check->unrecorded = watch->unrecorded;
         watch->unrecorded = (struct buffer){0};
     }
-    bool busy = watch->anchor.stream_seq != watch->witness.stream_seq;
-    if (check->kind == CHECK_FULL || check->kind == CHECK_LANES ||
-        (check->kind == CHECK_ROUTINE && busy && inspection->began_ms >= watch->top_after_ms)) {
-        watch->top_after_ms = inspection->began_ms + TOP_PAUSE_MS;
-        params_int(&inspection->position, watch->id);
-        struct param *lanes = params_array(&inspection->position, ARRAY_INT2);
+    bool busy = watch->last_verified.stream_seq != watch->last_acked.stream_seq;
+    if (plan->kind == CHECK_FULL || plan->kind == CHECK_LANES ||
+        (plan->kind == CHECK_ROUTINE && busy && check->began_ms >= watch->top_after_ms)) {
+        watch->top_after_ms = check->began_ms + TOP_PAUSE_MS;
+        check->wants_top = true;
         for (int lane = 0; lane < topology->lanes; lane++) {
-            if (publisher->lease.tenure.holds[lane] != HOLD_NONE && relay_check_covers(check, lane))
-                array_add_int(lanes, lane);
+            if (publisher->lease.tenure.holds[lane] != HOLD_NONE && relay_check_covers(plan, lane))
+                check->lanes[check->lane_count++] = lane;
         }
     }
-    watch->proof_mark = sender_proof_mark(errand->connection->sender);
-    watch->running = inspection;
+    watch->proof_mark = sender_proof_mark(task->connection->sender);
+    watch->running = check;
     publisher->busy_tasks++;
-    task_start(publisher->pool, TASK_STREAM_CHECK, inspect, conclude, errand);
+    task_start(publisher->pool, TASK_STREAM_CHECK, run_check, conclude, task);
 }
 
 static void remind_of_halt(struct watch *watch, int64_t now_ms)
@@ -311,12 +307,12 @@ static void remind_of_halt(struct watch *watch, int64_t now_ms)
 }
 
 /* A publisher without lanes keeps looking too, so that it knows whether to ask for some. */
-static struct relay_check plan(const struct watch *watch)
+static struct relay_check plan_check(const struct watch *watch)
 {
-    struct relay_check check = relay_plan_check(watch->publisher->relay, watch->id);
+    struct relay_check plan = relay_plan_check(watch->publisher->relay, watch->id);
     if (watch->publisher->stats.lanes_held == 0)
-        check.kind = watch->recognised ? CHECK_ROUTINE : CHECK_FULL;
-    return check;
+        plan.kind = watch->recognised ? CHECK_ROUTINE : CHECK_FULL;
+    return plan;
 }
 
 /* Heartbeats call for a step often enough, so checks need no timer but while a stream is closed. */
@@ -337,18 +333,18 @@ int64_t watch_step(struct publisher *publisher, int64_t now_ms)
                                (active && (watch->failures > 0 || (serving && !stats->nats_up)));
         int64_t reading_ms = watch->running != NULL ? watch->running->reading_since_ms : 0;
         if (reading_ms != 0 && now_ms - reading_ms > STALL_MS && !watch->running->cancelled &&
-            plan(watch).kind != CHECK_ROUTINE)
+            plan_check(watch).kind != CHECK_ROUTINE)
             standing_take(publisher, id, OUTCOME_STALLED, now_ms);
         if (!active || watch->running != NULL || (!serving && watch->state != STREAM_OK))
             continue;
-        struct relay_check check = plan(watch);
+        struct relay_check plan = plan_check(watch);
         if (now_ms < watch->check_after_ms)
             due_ms = MIN_OF(due_ms, watch->check_after_ms);
         else if (watch->state == STREAM_HALTED)
             remind_of_halt(watch, now_ms);
-        else if (publisher->connection != NULL && check.kind != CHECK_LATER &&
-                 (check.kind != CHECK_ROUTINE || now_ms >= watch->routine_ms))
-            start(watch, &check);
+        else if (publisher->connection != NULL && plan.kind != CHECK_LATER &&
+                 (plan.kind != CHECK_ROUTINE || now_ms >= watch->routine_ms))
+            start(watch, &plan);
     }
     return publisher->must_move ? now_ms : due_ms;
 }
@@ -414,9 +410,10 @@ void watch_cancel(struct publisher *publisher)
 static void keep(const struct relay_item *item, void *argument)
 {
     struct watch *watch = ((struct publisher *)argument)->watches[item->stream];
-    const struct sighting sighting = {((const struct delivery *)item->message)->identity, item->stream_seq};
-    if (watch->unrecorded.length < UNRECORDED_MAX * sizeof sighting)
-        buffer_add(&watch->unrecorded, &sighting, sizeof sighting);
+    const struct store_message message = {((const struct delivery *)item->message)->identity,
+                                          item->stream_seq};
+    if (watch->unrecorded.length < UNRECORDED_MAX * sizeof message)
+        buffer_add(&watch->unrecorded, &message, sizeof message);
 }
 
 void watch_keep_unmarked(struct publisher *publisher)
@@ -449,7 +446,7 @@ void watch_apply(struct publisher *publisher, const struct topology *topology, b
             *slot = memory_zeroed(1, sizeof **slot);
         struct watch *watch = *slot;
         if (!same_outbox || !is_same(watch, stream)) {
-            watch->witness = watch->anchor = watch->top = (struct sighting){0};
+            watch->last_acked = watch->last_verified = watch->top = (struct store_message){0};
             watch->inquiry = (struct inquiry){0};
             buffer_free(&watch->unrecorded);
             if (watch->running != NULL)

@@ -2,20 +2,13 @@
  * messages that the database has no record of? It blocks, and runs on a task. */
 #pragma once
 
-#include "outboxd/link.h"
-#include "outboxd/message.h"
 #include "outboxd/node.h"
 #include "outboxd/proof.h"
 #include "outboxd/relay.h"
+#include "outboxd/store/publisher.h"
 #include "outboxd/stream.h"
 
 #include <stdatomic.h>
-
-/* A delivery, and where it was in the stream. stream_seq is 0 for none. */
-struct sighting {
-    struct message_identity identity;
-    int64_t stream_seq;
-};
 
 enum verdict {
     VERDICT_FAILED, /* see the error */
@@ -38,11 +31,11 @@ struct site_record {
     int64_t seen_us;
 };
 
-struct inspection {
+struct stream_check {
     /* Set by the loop. */
-    struct link *link;
+    struct store store;
     struct broker *broker;
-    struct relay_check check;
+    struct relay_check plan;
     int era;
     bool mending, may_create;
     bool serving; /* without lanes, it neither reads back nor changes the stream or its receipts */
@@ -50,65 +43,66 @@ struct inspection {
     struct site site;
     struct site_record record;
     enum inquiry_state decision; /* on this publisher's claim */
-    struct claim claim;          /* another's, to look into */
+    struct claim claim;          /* another publisher's, to be examined */
     int64_t began_ms;
     struct stream_spec spec; /* its name is set in any case */
     char *source_header;
     int64_t installed_at_ms;
-    struct params position; /* for relay_position; empty if it is not to be asked */
-    struct sighting witness, anchor;
-    int64_t known_last_seq; /* at the last check; if nothing has changed, no message is fetched */
-    struct buffer unrecorded;
+    int lanes[RELAY_LANES_MAX]; /* whose checkpoints say where the read-back starts */
+    size_t lane_count;
+    bool wants_top; /* it asks the database for those, and for `top` */
+    struct store_message last_acked, last_verified;
+    int64_t known_last_seq;   /* at the last check; if nothing has changed, no message is fetched */
+    struct buffer unrecorded; /* of store_message, whose marks may have been lost */
     atomic_bool cancelled;
-    bool disowned; /* the loop's alone: `unrecorded` is of no more use */
+    bool disowned; /* only the loop touches it: `unrecorded` is from an era that has ended */
 
     /* Set by the task. */
     enum verdict verdict;
     struct error error;
     struct stream_info info;
-    struct sighting top; /* the database's highest receipt */
-    struct sighting missing;
+    struct store_message top; /* the database's highest receipt */
+    struct store_message missing;
     _Atomic int64_t reading_since_ms; /* while it waits for a message of the stream, else 0 */
-    bool blind;                       /* it may not look at the stream */
-    bool unsure;                      /* or at a message */
-    bool examined;                    /* it has looked at one */
+    bool blind;                       /* the NATS user may not describe the stream */
+    bool unsure;                      /* or may not fetch a message */
+    bool examined;                    /* it has fetched one */
     bool reading;                     /* it has come as far as the read-back */
-    bool opposes;
-    char weaker[700]; /* what could not be done for lack of rights, or empty */
-    bool read_to_end; /* the stream has been read back */
+    bool opposes;                     /* it has found the message that `claim` misses */
+    char weaker[700];                 /* what could not be done for lack of rights, or empty */
+    bool read_to_end;                 /* the stream has been read back */
     int64_t recovered;
     bool created, lost, new_epoch;
 };
 
-void inspection_run(struct inspection *inspection);
-void inspection_free(struct inspection *inspection);
+void stream_check_run(struct stream_check *check);
+void stream_check_free(struct stream_check *check);
 
 /* The steps of a check. Each returns false once the verdict is settled. */
-bool inspection_conclude(struct inspection *inspection, enum verdict verdict);
-bool inspection_go_on(struct inspection *inspection);
+bool check_conclude(struct stream_check *check, enum verdict verdict);
+bool check_may_continue(struct stream_check *check);
 /* Carries on without something that this NATS user may not do. */
-bool inspection_excuse(struct inspection *inspection, const char *consequence);
+bool check_excuse(struct stream_check *check, const char *consequence);
 
-/* look.c: fills inspection->info. Without info.json afterwards, the stream was not found. */
-bool look(struct inspection *inspection);
-bool look_is_replicated(const struct stream_info *info);
+/* describe.c: fills check->info. Without info.json afterwards, the stream was not found. */
+bool check_describe(struct stream_check *check);
+bool description_is_replicated(const struct stream_info *info);
 /* A time in a description, or 0. */
-int64_t look_time_us(const cJSON *object, const char *name);
+int64_t description_time_us(const cJSON *object, const char *name);
 
 /* loss.c: goes on only if the stream exists, is the outbox's, and holds what it acknowledged last. */
-bool loss_rule_out(struct inspection *inspection);
+bool loss_rule_out(struct stream_check *check);
 /* The same for one receipt, which may be none. */
-bool loss_rule_out_of(struct inspection *inspection, const struct sighting *receipt);
-bool loss_look_into_claim(struct inspection *inspection);
-struct sighting loss_parse_receipt(const cJSON *receipt);
+bool loss_rule_out_of(struct stream_check *check, const struct store_message *receipt);
+bool loss_examine_claim(struct stream_check *check);
 
 /* site.c */
-bool site_read(struct inspection *inspection);
+bool site_read(struct stream_check *check);
 void site_read_creation(const struct stream_info *info, char created[CREATED_SIZE]);
-bool site_has_same_stream(const struct inspection *inspection);
+bool site_has_same_stream(const struct stream_check *check);
 /* Whether the stream has surely been created anew since it was last seen whole. */
-bool site_has_another_stream(const struct inspection *inspection);
+bool site_has_another_stream(const struct stream_check *check);
 /* Records the site, and the stream if it exists. */
-bool site_vouch(struct inspection *inspection, bool recognised);
-bool site_stray(struct inspection *inspection);
-bool site_refute(struct inspection *inspection);
+bool site_vouch(struct stream_check *check, bool recognised);
+bool site_stray(struct stream_check *check);
+bool site_refute(struct stream_check *check);

@@ -1,5 +1,5 @@
-/* Getting a description of a stream that a quorum stands behind. */
-#include "inspection.h"
+/* Getting a description of a stream from a server that hears from a majority of its replicas. */
+#include "stream_check.h"
 
 #include "outboxd/clock.h"
 #include "outboxd/json.h"
@@ -13,7 +13,7 @@ enum {
     REPLICAS_MAX = 16,
 };
 
-bool look_is_replicated(const struct stream_info *info)
+bool description_is_replicated(const struct stream_info *info)
 {
     return json_int(json_member(info->json, "config"), "num_replicas") > 1;
 }
@@ -26,7 +26,7 @@ static void read_cluster(const struct stream_info *info, struct answer *answer)
     int64_t ages_ms[REPLICAS_MAX];
     int64_t heard = 0;
     const cJSON *replica;
-    answer->replicated = look_is_replicated(info);
+    answer->replicated = description_is_replicated(info);
     answer->from_leader = leader != NULL;
     answer->leader = leader != NULL ? reply_hash(leader, strlen(leader)) : 0;
     cJSON_ArrayForEach (replica, json_member(cluster, "replicas")) {
@@ -45,32 +45,31 @@ static void read_cluster(const struct stream_info *info, struct answer *answer)
     answer->quorum_age_ms = needed > 0 && needed <= heard ? ages_ms[needed - 1] : PROOF_NEVER;
 }
 
-bool look(struct inspection *inspection)
+bool check_describe(struct stream_check *check)
 {
-    struct quorum quorum = {.strict = inspection->check.kind != CHECK_ROUTINE};
+    struct quorum quorum = {.strict = check->plan.kind != CHECK_ROUTINE};
     for (int64_t pause_ms = PAUSE_FIRST_MS;; pause_ms = MIN_OF(2 * pause_ms, PAUSE_MOST_MS)) {
         struct answer answer = {.asked_ms = clock_now_ms()};
-        stream_info_free(&inspection->info);
-        if (!stream_describe(inspection->broker, inspection->spec.name, &inspection->info,
-                             &inspection->error))
-            return inspection->error.api_code == API_STREAM_NOT_FOUND;
+        stream_info_free(&check->info);
+        if (!stream_describe(check->broker, check->spec.name, &check->info, &check->error))
+            return check->error.api_code == API_STREAM_NOT_FOUND;
         answer.answered_ms = clock_now_ms();
-        read_cluster(&inspection->info, &answer);
+        read_cluster(&check->info, &answer);
         enum quorum_state state = quorum_take(&quorum, &answer);
         if (state == QUORUM_PROVEN)
             return true;
         if (state == QUORUM_STALE)
-            return error_set(&inspection->error, ERROR_UNAVAILABLE,
+            return error_set(&check->error, ERROR_UNAVAILABLE,
                              "the server that answers for stream %s does not hear from a majority of its "
                              "replicas, and may be cut off",
-                             inspection->spec.name);
-        if (!inspection_go_on(inspection))
+                             check->spec.name);
+        if (!check_may_continue(check))
             return false;
         clock_sleep_ms(pause_ms);
     }
 }
 
-int64_t look_time_us(const cJSON *object, const char *name)
+int64_t description_time_us(const cJSON *object, const char *name)
 {
     const char *text = json_text(object, name);
     int64_t wall_us = 0;
