@@ -5,12 +5,14 @@
  * microseconds on any clock that never goes back. docs/architecture.md gives the reasons. */
 #pragma once
 
+#include "outboxd/format/delivery.h"
+
 #include <stdbool.h>
 #include <stddef.h>
-#include <stdint.h>
 
 #define RELAY_LANES_MAX 256
-#define RELAY_STREAMS_MAX 256 /* ids from 1 */
+#define RELAY_STREAMS_MAX 256              /* ids from 1 */
+#define RELAY_TICKET_MAX (UINT64_MAX >> 8) /* the bits above are left to the driver */
 #define RELAY_NEVER INT64_MAX
 
 struct relay_limits {
@@ -124,20 +126,12 @@ void relay_each_unmarked(const struct relay *relay, void (*visit)(const struct r
 
 /* Database jobs. Each matches the SQL function relay_<kind>, which has its contract. */
 enum relay_job_kind {
-    JOB_PEEK,
-    JOB_SCAN,
-    JOB_FILL,
-    JOB_MARK,
-    JOB_ASIDE,
-    JOB_CHECKPOINTS,
-};
-
-enum relay_change_kind {
-    CHANGE_NONE,
-    CHANGE_BUSY,
-    CHANGE_WAIT,
-    CHANGE_PARK,
-    CHANGE_RELEASE,
+    QUERY_LAST_POSITION,
+    QUERY_SCAN,
+    QUERY_FETCH_ISOLATED,
+    QUERY_MARK,
+    QUERY_ISOLATE,
+    QUERY_CHECKPOINTS,
 };
 
 /* Waiting aggregates are retried by cause. The low 8 bits of one are the group, and the next 6 the kind of
@@ -145,56 +139,29 @@ enum relay_change_kind {
  * and the stream times 65,536. */
 #define RELAY_CAUSE_REPEATED 16384
 
-struct relay_change {
-    enum relay_change_kind kind;
-    int lane;
-    int stream;
-    int cause; /* of a wait, below RELAY_CAUSE_REPEATED */
-    int64_t ref, pos, seq;
-    char *reason;
-};
-
-struct relay_numbers {
-    int64_t *at;
-    int count;
-};
-
 /* Its arrays are the relay's, and valid until the next call that is not const. */
 struct relay_job {
     enum relay_job_kind kind;
-    bool doze;                                 /* peek: by relay_doze */
-    int max_bytes;                             /* scan, fill */
-    struct relay_numbers lanes, floors, known; /* scan; checkpoints has only lanes */
-    struct relay_numbers unwanted, causes, cause_limits, survey;
-    int quota, max_rows, max_seats;
-    int64_t since_xact, xact_above, horizon;
-    struct relay_numbers refs, after_seqs, quotas; /* fill */
-    const struct relay_item **marks;               /* mark: all of one stream */
-    int mark_count;
-    struct relay_change *changes; /* aside */
-    int change_count;
+    bool idle_wait;                  /* QUERY_LAST_POSITION: also ask writers to notify */
+    struct fetch_request request;    /* QUERY_CHECKPOINTS has only its lanes */
+    const struct relay_item **marks; /* all of one stream */
+    struct isolation_change *changes;
+    int mark_count, change_count;
 };
 
-/* What a scan's summary says; a fill has none. */
-struct relay_summary {
-    int64_t last;
-    int64_t xact; /* 0 for none */
-    struct relay_numbers reach, before, after, seats, seat_causes, causes;
-};
-
-/* The next job, or NULL if none is due or one is under way. Each ends with relay_end_job. */
+/* The next job, or NULL if none is due or one is under way. Each ends with relay_end_query. */
 const struct relay_job *relay_next_job(struct relay *relay, int64_t now_us);
-void relay_peeked(struct relay *relay, int64_t last);
-/* For each row of a JOB_CHECKPOINTS. */
+void relay_take_last_position(struct relay *relay, int64_t last);
+/* For each row of a QUERY_CHECKPOINTS. */
 void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq);
 /* For a scan or fill: if this returns true, offer each row in order, then call relay_end_fetch. */
-bool relay_begin_fetch(struct relay *relay, const struct relay_summary *summary);
+bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary);
 /* Returns the item, for its message to be set, or NULL if the row is not wanted after all.
  * `size` is that of the queue row. */
 struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row);
-void relay_end_fetch(struct relay *relay, const struct relay_summary *summary, int64_t now_us);
+void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 /* If it did not succeed, the driver must reset the relay before it goes on. */
-void relay_end_job(struct relay *relay, bool succeeded, int64_t now_us);
+void relay_end_query(struct relay *relay, bool succeeded, int64_t now_us);
 /* There is work: an aggregate that is set aside has come due, or a writer has rung. */
 void relay_poke(struct relay *relay);
 /* Whether the driver hears writers ring. Only then does an idle relay poll seldom. */

@@ -16,7 +16,7 @@ enum {
     PROBES_MAX = 4,
 };
 
-static bool contains(const struct relay_numbers *numbers, int64_t wanted)
+static bool contains(const struct numbers *numbers, int64_t wanted)
 {
     for (int i = 0; i < numbers->count; i++) {
         if (numbers->at[i] == wanted)
@@ -59,7 +59,7 @@ int64_t relay_settled_up_to(const struct relay *relay, int lane)
     return floor;
 }
 
-bool bound_holds(struct relay *relay, const struct relay_summary *summary)
+bool bound_holds(struct relay *relay, const struct scan_summary *summary)
 {
     struct bound *bound = &relay->bound;
     if (summary->last < bound->last) {
@@ -81,7 +81,7 @@ bool bound_holds(struct relay *relay, const struct relay_summary *summary)
 }
 
 /* Whether the writers that ran before this scan are all stragglers, or can be made so now. */
-static bool pass_writers(struct bound *bound, const struct relay_numbers *writers, int64_t now_us)
+static bool pass_writers(struct bound *bound, const struct numbers *writers, int64_t now_us)
 {
     int known = bound->straggler_count;
     /* The stragglers all ran after the scan, so they are among these. */
@@ -99,7 +99,7 @@ static bool pass_writers(struct bound *bound, const struct relay_numbers *writer
     return true;
 }
 
-void bound_advance(struct bound *bound, const struct relay_summary *summary, int64_t now_us)
+void bound_advance(struct bound *bound, const struct scan_summary *summary, int64_t now_us)
 {
     if (summary->last != bound->last) {
         bound->last = summary->last;

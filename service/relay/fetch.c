@@ -50,7 +50,7 @@ void poll_again(struct relay *relay, int64_t now_us)
     for (int id = 1; id < relay->stream_top; id++)
         retrying = retrying || relay->streams[id].survey_us != 0;
     /* A peek means that no writer is known to be at work, who would not ring. */
-    if (relay->bound.dozing && relay->job.kind == JOB_PEEK && !retrying)
+    if (relay->bound.dozing && relay->job.kind == QUERY_LAST_POSITION && !retrying)
         pause_us = POLL_DOZING_US;
     relay->poll_us = relay->must_scan ? now_us : now_us + pause_us;
 }
@@ -91,34 +91,36 @@ bool plan_poll(struct relay *relay, int64_t now_us)
             relay->lanes[lane].floor = 0;
         relay->sweep_us = now_us + SWEEP_US;
     }
-    job->kind = needs_scan(relay, now_us) ? JOB_SCAN : JOB_PEEK;
-    job->doze = relay->may_doze && !relay->bound.dozing && now_us - relay->bound.moved_us >= QUIET_US;
-    if (job->kind == JOB_PEEK)
+    job->kind = needs_scan(relay, now_us) ? QUERY_SCAN : QUERY_LAST_POSITION;
+    job->idle_wait = relay->may_doze && !relay->bound.dozing && now_us - relay->bound.moved_us >= QUIET_US;
+    if (job->kind == QUERY_LAST_POSITION)
         return true;
 
     bool probe = bound_takes_probe(&relay->bound);
     relay->must_scan = probe;
-    job->lanes.count = job->floors.count = job->known.count = 0;
+    job->request.lanes.count = job->request.scan_from.count = job->request.known.count = 0;
     for (int i = 0; i < relay->lane_top && !probe; i++) {
         int id = (relay->first_lane + i) % relay->lane_top;
         if (relay->lanes[id].state == LANE_HELD) {
-            numbers_push(&job->lanes, id);
-            numbers_push(&job->floors, relay->lanes[id].floor);
+            numbers_push(&job->request.lanes, id);
+            numbers_push(&job->request.scan_from, relay->lanes[id].floor);
         }
     }
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
         if (item->shown.pos > relay->lanes[item->shown.lane].floor)
-            numbers_push(&job->known, item->shown.pos);
+            numbers_push(&job->request.known, item->shown.pos);
     }
-    job->max_rows = MIN_OF(free_items(relay), relay->limits.batch);
-    job->max_bytes = free_bytes(relay);
+    job->request.max_rows = MIN_OF(free_items(relay), relay->limits.batch);
+    job->request.max_bytes = free_bytes(relay);
     /* Shared among the lanes that had more last time. A few are kept back for the others. */
-    int sharing = relay->busy_lanes > 0 ? relay->busy_lanes : MAX_OF(1, job->lanes.count);
-    job->quota = MAX_OF(1, (job->max_rows - (sharing < job->lanes.count ? job->max_rows / 8 : 0)) / sharing);
-    job->since_xact = relay->bound.candidate_xact;
-    job->xact_above = relay->bound.candidate;
-    job->horizon = relay->bound.horizon;
+    int sharing = relay->busy_lanes > 0 ? relay->busy_lanes : MAX_OF(1, job->request.lanes.count);
+    job->request.quota = MAX_OF(
+        1, (job->request.max_rows - (sharing < job->request.lanes.count ? job->request.max_rows / 8 : 0)) /
+               sharing);
+    job->request.since_xact = relay->bound.candidate_xact;
+    job->request.xact_above = relay->bound.candidate;
+    job->request.horizon = relay->bound.horizon;
     plan_seats(relay, now_us);
     return true;
 }
@@ -150,31 +152,31 @@ bool plan_fill(struct relay *relay)
         return false;
     room = MIN_OF(room, MIN_OF(free_items(relay), relay->limits.batch));
     int depth = MAX_OF(2, MIN_OF(relay->limits.items / 4 / relay->seat_count, relay->limits.batch / 4));
-    job->refs.count = job->after_seqs.count = job->quotas.count = 0;
+    job->request.refs.count = job->request.after_seqs.count = job->request.quotas.count = 0;
     TAILQ_FOREACH (aggregate, &relay->seats, seat) {
         int wanted = MIN_OF(room, seat_wants(relay, aggregate, depth));
         if (wanted > 0) {
-            numbers_push(&job->refs, aggregate->ref);
-            numbers_push(&job->after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
-            numbers_push(&job->quotas, wanted);
+            numbers_push(&job->request.refs, aggregate->ref);
+            numbers_push(&job->request.after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
+            numbers_push(&job->request.quotas, wanted);
             room -= wanted;
         }
     }
-    job->kind = JOB_FILL;
-    job->max_bytes = free_bytes(relay);
-    return job->refs.count > 0;
+    job->kind = QUERY_FETCH_ISOLATED;
+    job->request.max_bytes = free_bytes(relay);
+    return job->request.refs.count > 0;
 }
 
-void relay_peeked(struct relay *relay, int64_t last)
+void relay_take_last_position(struct relay *relay, int64_t last)
 {
     relay->must_scan = relay->must_scan || last != relay->bound.last;
-    relay->bound.dozing = relay->bound.dozing || (relay->job.doze && !relay->job_stale);
+    relay->bound.dozing = relay->bound.dozing || (relay->job.idle_wait && !relay->job_stale);
 }
 
-bool relay_begin_fetch(struct relay *relay, const struct relay_summary *summary)
+bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary)
 {
     relay->fetch = (struct fetch){0};
-    if (relay->job_stale || (relay->job.kind == JOB_SCAN && !bound_holds(relay, summary))) {
+    if (relay->job_stale || (relay->job.kind == QUERY_SCAN && !bound_holds(relay, summary))) {
         relay->must_scan = true;
         return false;
     }
@@ -187,10 +189,11 @@ bool relay_begin_fetch(struct relay *relay, const struct relay_summary *summary)
 static void close_fill(struct relay *relay, bool cut_short)
 {
     struct fetch *fetch = &relay->fetch;
-    struct aggregate *aggregate = aggregate_find(relay, relay->job.refs.at[fetch->index]);
+    struct aggregate *aggregate = aggregate_find(relay, relay->job.request.refs.at[fetch->index]);
     if (aggregate != NULL && aggregate->seated) {
         aggregate->fresh = false;
-        aggregate->exhausted = !cut_short && fetch->rows_at_index < relay->job.quotas.at[fetch->index];
+        aggregate->exhausted =
+            !cut_short && fetch->rows_at_index < relay->job.request.quotas.at[fetch->index];
         aggregate->quota = MIN_OF(aggregate->quota * 4, relay->limits.items);
         aggregate_seat(relay, aggregate, true); /* to the back of the line */
     }
@@ -202,16 +205,18 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
 {
     struct fetch *fetch = &relay->fetch;
     struct lane *lane = &relay->lanes[row->lane];
-    bool scanned = relay->job.kind == JOB_SCAN;
+    bool scanned = relay->job.kind == QUERY_SCAN;
     fetch->rows++;
     fetch->bytes += (int64_t)row->size;
     if (scanned) {
-        while (fetch->index + 1 < relay->job.lanes.count && relay->job.lanes.at[fetch->index] != row->lane)
+        while (fetch->index + 1 < relay->job.request.lanes.count &&
+               relay->job.request.lanes.at[fetch->index] != row->lane)
             fetch->index++;
         lane->rows++;
         lane->last_pos = row->pos;
     } else {
-        while (fetch->index + 1 < relay->job.refs.count && relay->job.refs.at[fetch->index] != row->ref)
+        while (fetch->index + 1 < relay->job.request.refs.count &&
+               relay->job.request.refs.at[fetch->index] != row->ref)
             close_fill(relay, false);
         fetch->rows_at_index++;
     }
@@ -241,14 +246,14 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
     return item != NULL ? &item->shown : NULL;
 }
 
-static void raise_floors(struct relay *relay, const struct relay_summary *summary, bool cut_short)
+static void raise_floors(struct relay *relay, const struct scan_summary *summary, bool cut_short)
 {
     const struct relay_job *job = &relay->job;
-    int visited = cut_short ? relay->fetch.index + 1 : job->lanes.count;
-    int busy = job->lanes.count - visited;
+    int visited = cut_short ? relay->fetch.index + 1 : job->request.lanes.count;
+    int busy = job->request.lanes.count - visited;
     for (int i = 0; i < visited && i < summary->reach.count; i++) {
-        struct lane *lane = &relay->lanes[job->lanes.at[i]];
-        bool has_more = lane->rows == job->quota || (cut_short && i == visited - 1);
+        struct lane *lane = &relay->lanes[job->request.lanes.at[i]];
+        bool has_more = lane->rows == job->request.quota || (cut_short && i == visited - 1);
         int64_t reached = has_more ? lane->last_pos : summary->reach.at[i];
         int64_t floor = MIN_OF(reached, relay->bound.horizon);
         /* It is passing over rows that are set aside, a stretch at a time. */
@@ -259,23 +264,23 @@ static void raise_floors(struct relay *relay, const struct relay_summary *summar
     }
     relay->busy_lanes = busy;
     relay->must_scan = relay->must_scan || busy > 0;
-    relay->first_lane = (int)job->lanes.at[cut_short ? visited - 1 : 0] + 1;
+    relay->first_lane = (int)job->request.lanes.at[cut_short ? visited - 1 : 0] + 1;
 }
 
-void relay_end_fetch(struct relay *relay, const struct relay_summary *summary, int64_t now_us)
+void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us)
 {
     const struct relay_job *job = &relay->job;
-    bool cut_short = relay->fetch.bytes >= job->max_bytes;
-    if (job->kind == JOB_SCAN) {
+    bool cut_short = relay->fetch.bytes >= job->request.max_bytes;
+    if (job->kind == QUERY_SCAN) {
         if (relay->fetch.rows > 0)
             relay->active_us = now_us;
         bound_advance(&relay->bound, summary, now_us);
-        raise_floors(relay, summary, cut_short || relay->fetch.rows == job->max_rows);
+        raise_floors(relay, summary, cut_short || relay->fetch.rows == job->request.max_rows);
         take_seats(relay, summary, now_us);
     } else if (cut_short) {
         close_fill(relay, true);
     } else {
-        while (relay->fetch.index < job->refs.count)
+        while (relay->fetch.index < job->request.refs.count)
             close_fill(relay, false);
     }
 }

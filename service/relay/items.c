@@ -76,13 +76,13 @@ void aggregate_seat(struct relay *relay, struct aggregate *aggregate, bool seate
     aggregate->seated = seated;
 }
 
-void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum relay_change_kind kind,
+void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum change_kind kind,
                       const struct relay_item *at, const char *reason)
 {
     if (aggregate->change.kind == CHANGE_NONE)
         TAILQ_INSERT_TAIL(&relay->changes, aggregate, changed);
     free(aggregate->change.reason);
-    aggregate->change = (struct relay_change){
+    aggregate->change = (struct isolation_change){
         .kind = kind, .lane = aggregate->lane, .ref = aggregate->ref, .reason = memory_copy_text(reason)};
     if (at != NULL) {
         aggregate->change.stream = at->stream;

@@ -23,12 +23,12 @@ static void release_empty_seats(struct relay *relay)
 static bool plan_aside(struct relay *relay)
 {
     struct relay_job *job = &relay->job;
-    job->kind = JOB_ASIDE;
+    job->kind = QUERY_ISOLATE;
     for (job->change_count = 0; job->change_count < relay->limits.batch && !TAILQ_EMPTY(&relay->changes);) {
         struct aggregate *aggregate = TAILQ_FIRST(&relay->changes);
         TAILQ_REMOVE(&relay->changes, aggregate, changed);
         job->changes[job->change_count++] = aggregate->change;
-        aggregate->change = (struct relay_change){0};
+        aggregate->change = (struct isolation_change){0};
         aggregate->writing = true;
     }
     return job->change_count > 0;
@@ -49,7 +49,7 @@ static bool plan_mark(struct relay *relay, int64_t now_us)
     struct relay_job *job = &relay->job;
     if (now_us < mark_time_us(relay))
         return false;
-    job->kind = JOB_MARK;
+    job->kind = QUERY_MARK;
     job->mark_count = 0;
     int stream = TAILQ_FIRST(&relay->stored)->shown.stream;
     for (struct item *item = TAILQ_FIRST(&relay->stored), *next; item != NULL; item = next) {
@@ -77,7 +77,7 @@ static bool plan(struct relay *relay, int64_t now_us)
     bool planned = relay->filled_last ? plan_poll(relay, now_us) || plan_fill(relay)
                                       : plan_fill(relay) || plan_poll(relay, now_us);
     if (planned)
-        relay->filled_last = relay->job.kind == JOB_FILL;
+        relay->filled_last = relay->job.kind == QUERY_FETCH_ISOLATED;
     return planned;
 }
 
@@ -94,7 +94,7 @@ const struct relay_job *relay_next_job(struct relay *relay, int64_t now_us)
 static void end_aside(struct relay *relay)
 {
     for (int i = 0; i < relay->job.change_count; i++) {
-        struct relay_change *change = &relay->job.changes[i];
+        struct isolation_change *change = &relay->job.changes[i];
         struct aggregate *aggregate = aggregate_find(relay, change->ref);
         free(change->reason);
         /* A seat has come free, and other aggregates may be waiting for it. */
@@ -107,15 +107,15 @@ static void end_aside(struct relay *relay)
     }
 }
 
-void relay_end_job(struct relay *relay, bool succeeded, int64_t now_us)
+void relay_end_query(struct relay *relay, bool succeeded, int64_t now_us)
 {
     REQUIRE(relay->job_running);
     relay->job_running = false;
-    if (relay->job.kind == JOB_ASIDE)
+    if (relay->job.kind == QUERY_ISOLATE)
         end_aside(relay);
-    else if (relay->job.kind == JOB_CHECKPOINTS && succeeded)
+    else if (relay->job.kind == QUERY_CHECKPOINTS && succeeded)
         end_checkpoints(relay);
-    else if (relay->job.kind == JOB_PEEK || relay->job.kind == JOB_SCAN)
+    else if (relay->job.kind == QUERY_LAST_POSITION || relay->job.kind == QUERY_SCAN)
         poll_again(relay, now_us);
     while (succeeded && !TAILQ_EMPTY(&relay->marking)) {
         struct aggregate *aggregate = TAILQ_FIRST(&relay->marking)->aggregate;

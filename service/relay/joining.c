@@ -51,13 +51,13 @@ static bool lacks_checkpoints(const struct relay *relay, int lane)
 bool plan_checkpoints(struct relay *relay)
 {
     struct relay_job *job = &relay->job;
-    job->kind = JOB_CHECKPOINTS;
-    job->lanes.count = 0;
+    job->kind = QUERY_CHECKPOINTS;
+    job->request.lanes.count = 0;
     for (int lane = 0; lane < relay->lane_top; lane++) {
         if (lacks_checkpoints(relay, lane))
-            numbers_push(&job->lanes, lane);
+            numbers_push(&job->request.lanes, lane);
     }
-    return job->lanes.count > 0;
+    return job->request.lanes.count > 0;
 }
 
 void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq)
@@ -68,8 +68,8 @@ void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t st
 
 void end_checkpoints(struct relay *relay)
 {
-    for (int i = 0; i < relay->job.lanes.count && !relay->job_stale; i++)
-        relay->lanes[relay->job.lanes.at[i]].has_checkpoints = true;
+    for (int i = 0; i < relay->job.request.lanes.count && !relay->job_stale; i++)
+        relay->lanes[relay->job.request.lanes.at[i]].has_checkpoints = true;
 }
 
 bool joining_is_unplaced(const struct relay *relay)

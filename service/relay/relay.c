@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
-static struct relay_numbers *job_arrays(struct relay_job *job, size_t index)
+static struct numbers *job_arrays(struct relay_job *job, size_t index)
 {
-    struct relay_numbers *const arrays[] = {
-        &job->lanes,        &job->floors, &job->known, &job->unwanted,   &job->causes,
-        &job->cause_limits, &job->survey, &job->refs,  &job->after_seqs, &job->quotas};
+    struct numbers *const arrays[] = {
+        &job->request.lanes,      &job->request.scan_from,    &job->request.known,  &job->request.unwanted,
+        &job->request.causes,     &job->request.cause_limits, &job->request.survey, &job->request.refs,
+        &job->request.after_seqs, &job->request.quotas};
     return index < COUNT_OF(arrays) ? arrays[index] : NULL;
 }
 
@@ -47,7 +48,7 @@ void relay_destroy(struct relay *relay)
 {
     relay_reset(relay);
     if (relay->job_running)
-        relay_end_job(relay, false, 0);
+        relay_end_query(relay, false, 0);
     for (size_t i = 0; job_arrays(&relay->job, i) != NULL; i++)
         free(job_arrays(&relay->job, i)->at);
     free((void *)relay->job.marks);
@@ -69,7 +70,7 @@ void relay_reset(struct relay *relay)
     while (!TAILQ_EMPTY(&relay->aggregates)) {
         struct aggregate *aggregate = TAILQ_FIRST(&relay->aggregates);
         free(aggregate->change.reason);
-        aggregate->change = (struct relay_change){0};
+        aggregate->change = (struct isolation_change){0};
         aggregate->writing = false;
         aggregate_seat(relay, aggregate, false);
         aggregate_review(relay, aggregate);
@@ -117,7 +118,7 @@ int relay_in_flight(const struct relay *relay)
 
 static bool has_unwritten_changes(const struct relay *relay)
 {
-    return !TAILQ_EMPTY(&relay->changes) || (relay->job_running && relay->job.kind == JOB_ASIDE);
+    return !TAILQ_EMPTY(&relay->changes) || (relay->job_running && relay->job.kind == QUERY_ISOLATE);
 }
 
 bool relay_is_settled(const struct relay *relay)

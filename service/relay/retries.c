@@ -106,31 +106,32 @@ static void drop_spent_credits(struct relay *relay)
 void plan_seats(struct relay *relay, int64_t now_us)
 {
     struct relay_job *job = &relay->job;
-    int room = job->lanes.count > 0 ? trial_seats_free(relay) : 0;
-    job->unwanted.count = job->causes.count = job->cause_limits.count = job->survey.count = 0;
+    int room = job->request.lanes.count > 0 ? trial_seats_free(relay) : 0;
+    job->request.unwanted.count = job->request.causes.count = job->request.cause_limits.count =
+        job->request.survey.count = 0;
     for (int id = 1; id < relay->stream_top; id++) {
         struct stream *stream = &relay->streams[id];
         if (stream->survey_us > now_us)
             continue;
         stream->survey_us = 0;
         if (may_retry(stream))
-            numbers_push(&job->survey, id);
+            numbers_push(&job->request.survey, id);
     }
     drop_spent_credits(relay);
     for (int i = 0; i < relay->credit_count && room > 0; i++) {
         int limit = MIN_OF(relay->credits[i].seats, MAX_OF(1, room / (relay->credit_count - i)));
-        numbers_push(&job->causes, relay->credits[i].cause);
-        numbers_push(&job->cause_limits, limit);
+        numbers_push(&job->request.causes, relay->credits[i].cause);
+        numbers_push(&job->request.cause_limits, limit);
         room -= limit;
     }
-    job->max_seats = plain_seats_free(relay);
-    if (job->max_seats == 0 && job->causes.count == 0)
+    job->request.max_active = plain_seats_free(relay);
+    if (job->request.max_active == 0 && job->request.causes.count == 0)
         return;
     const struct aggregate *aggregate;
     TAILQ_FOREACH (aggregate, &relay->seats, seat)
-        numbers_push(&job->unwanted, aggregate->ref);
+        numbers_push(&job->request.unwanted, aggregate->ref);
     for (int i = 0; i < relay->doubt_count; i++)
-        numbers_push(&job->unwanted, relay->doubts[i].ref);
+        numbers_push(&job->request.unwanted, relay->doubts[i].ref);
 }
 
 static void take_seat(struct relay *relay, int64_t ref, int cause)
@@ -149,13 +150,13 @@ static void take_seat(struct relay *relay, int64_t ref, int cause)
     aggregate->quota = cause != 0 ? 1 : FIRST_QUOTA;
 }
 
-static void spend_credits(struct relay *relay, const struct relay_numbers *seat_causes)
+static void spend_credits(struct relay *relay, const struct numbers *seat_causes)
 {
-    for (int i = 0; i < relay->job.causes.count; i++) {
-        struct credit *credit = credit_of(relay, (int)relay->job.causes.at[i]);
+    for (int i = 0; i < relay->job.request.causes.count; i++) {
+        struct credit *credit = credit_of(relay, (int)relay->job.request.causes.at[i]);
         int found = 0;
         for (int j = 0; j < seat_causes->count; j++)
-            found += seat_causes->at[j] == relay->job.causes.at[i];
+            found += seat_causes->at[j] == relay->job.request.causes.at[i];
         if (credit != NULL)
             credit->seats = found > 0 ? credit->seats - found : 0;
     }
@@ -195,12 +196,12 @@ static void grant(struct relay *relay, const int64_t *causes, int count, int64_t
     }
 }
 
-void take_seats(struct relay *relay, const struct relay_summary *summary, int64_t now_us)
+void take_seats(struct relay *relay, const struct scan_summary *summary, int64_t now_us)
 {
-    const struct relay_numbers *causes = &summary->causes;
-    for (int i = 0; i < summary->seats.count && i < summary->seat_causes.count; i++)
-        take_seat(relay, summary->seats.at[i], (int)summary->seat_causes.at[i]);
-    spend_credits(relay, &summary->seat_causes);
+    const struct numbers *causes = &summary->surveyed;
+    for (int i = 0; i < summary->due_refs.count && i < summary->due_causes.count; i++)
+        take_seat(relay, summary->due_refs.at[i], (int)summary->due_causes.at[i]);
+    spend_credits(relay, &summary->due_causes);
     for (int first = 0, end = 0; first < causes->count; first = end) {
         while (end < causes->count && causes->at[end] / 65536 == causes->at[first] / 65536)
             end++;

@@ -39,7 +39,8 @@ const struct relay_item *relay_next_send(struct relay *relay, int64_t now_us)
             continue;
         }
         struct item *item = TAILQ_FIRST(&aggregate->waiting);
-        item->shown.ticket = (++relay->sends << SLOT_BITS | (uint64_t)(item - relay->items)) & INT64_MAX;
+        item->shown.ticket =
+            (++relay->sends << SLOT_BITS | (uint64_t)(item - relay->items)) & RELAY_TICKET_MAX;
         item->since_us = now_us;
         item->base = stream->highest;
         group_sending(aggregate->ready_on, now_us);
@@ -93,7 +94,7 @@ bool relay_stored(struct relay *relay, uint64_t ticket, int64_t stream_seq, bool
     return true;
 }
 
-static void fail(struct relay *relay, struct item *item, enum relay_change_kind kind, const char *reason,
+static void fail(struct relay *relay, struct item *item, enum change_kind kind, const char *reason,
                  int64_t now_us)
 {
     struct aggregate *aggregate = item->aggregate;

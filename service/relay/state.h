@@ -57,7 +57,7 @@ struct aggregate {
     int trial; /* the cause that it is being retried for, until the outcome is known; else 0 */
 
     /* While either is set, rows that arrive for it are dropped: the database did not know yet. */
-    struct relay_change change;
+    struct isolation_change change;
     bool writing;
     TAILQ_ENTRY(aggregate) changed;
 };
@@ -210,7 +210,7 @@ struct relay {
     int first_lane, busy_lanes;
 };
 
-static inline void numbers_push(struct relay_numbers *numbers, int64_t value)
+static inline void numbers_push(struct numbers *numbers, int64_t value)
 {
     numbers->at[numbers->count++] = value;
 }
@@ -223,7 +223,7 @@ void aggregate_review(struct relay *relay, struct aggregate *aggregate);
 bool aggregate_is_closed(const struct aggregate *aggregate);
 void aggregate_seat(struct relay *relay, struct aggregate *aggregate, bool seated);
 /* Queues a change. All but CHANGE_BUSY drop what is waiting. The caller reviews the aggregate. */
-void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum relay_change_kind kind,
+void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum change_kind kind,
                       const struct relay_item *at, const char *reason);
 /* Drops what is waiting, to be fetched again. The caller reviews the aggregate. */
 void aggregate_rewind(struct relay *relay, struct aggregate *aggregate);
@@ -278,15 +278,15 @@ void retries_pause(struct stream *stream, int64_t now_us);
 int plain_seats_free(const struct relay *relay);
 /* The part of a scan that asks for seats, and what follows from its answer. */
 void plan_seats(struct relay *relay, int64_t now_us);
-void take_seats(struct relay *relay, const struct relay_summary *summary, int64_t now_us);
+void take_seats(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 
 /* bound.c */
 /* Whether the next scan should read no lane, and only find a horizon. Without one no floor can
  * rise, and each scan would pass over all dead rows again. */
 bool bound_takes_probe(struct bound *bound);
 /* False if a straggler has ended. Then the floors are lowered, and the scan is void. */
-bool bound_holds(struct relay *relay, const struct relay_summary *summary);
-void bound_advance(struct bound *bound, const struct relay_summary *summary, int64_t now_us);
+bool bound_holds(struct relay *relay, const struct scan_summary *summary);
+void bound_advance(struct bound *bound, const struct scan_summary *summary, int64_t now_us);
 
 /* fetch.c: each fills relay->job and returns true, if there is such a job to do. */
 bool plan_poll(struct relay *relay, int64_t now_us);

@@ -67,7 +67,7 @@ void database_write(struct world *world)
     }
 }
 
-static bool contains(const struct relay_numbers *numbers, int64_t wanted)
+static bool contains(const struct numbers *numbers, int64_t wanted)
 {
     for (int i = 0; i < numbers->count; i++) {
         if (numbers->at[i] == wanted)
@@ -76,9 +76,9 @@ static bool contains(const struct relay_numbers *numbers, int64_t wanted)
     return false;
 }
 
-static struct relay_numbers writers_before(const struct world *world, int64_t xact, int64_t *storage)
+static struct numbers writers_before(const struct world *world, int64_t xact, int64_t *storage)
 {
-    struct relay_numbers found = {storage, 0};
+    struct numbers found = {storage, 0};
     for (int writer = 0; writer < WRITERS; writer++) {
         if (world->writers[writer].xact != 0 && world->writers[writer].xact < xact)
             storage[found.count++] = world->writers[writer].xact;
@@ -93,7 +93,7 @@ static bool is_due(const struct world *world, int ref)
 
 static bool is_offered(const struct world *world, const struct relay_job *job, int ref)
 {
-    return is_due(world, ref) && contains(&job->lanes, lane_of(ref));
+    return is_due(world, ref) && contains(&job->request.lanes, lane_of(ref));
 }
 
 static int cause_of_ref(const struct world *world, int ref)
@@ -106,12 +106,12 @@ static int cause_of_ref(const struct world *world, int ref)
 static void find_seats_for(const struct world *world, struct publisher *publisher, int64_t cause,
                            int64_t most)
 {
-    struct relay_summary *summary = &publisher->summary;
+    struct scan_summary *summary = &publisher->summary;
     int due[REFS_MAX];
     int count = 0;
     for (int ref = 0; ref < world->ref_count; ref++) {
         if (cause_of_ref(world, ref) == cause && is_offered(world, publisher->job, ref) &&
-            !contains(&publisher->job->unwanted, ref))
+            !contains(&publisher->job->request.unwanted, ref))
             due[count++] = ref;
     }
     for (int taken = 0; taken < most && count > 0; taken++) {
@@ -122,20 +122,20 @@ static void find_seats_for(const struct world *world, struct publisher *publishe
                 sign * world->aggregates[due[best]].aside.retry_us)
                 best = i;
         }
-        expect(world, summary->seats.count < SEATS_MAX, "the seats that are asked for are bounded");
-        publisher->seats[summary->seats.count++] = due[best];
-        publisher->seat_causes[summary->seat_causes.count++] = cause;
+        expect(world, summary->due_refs.count < SEATS_MAX, "the seats that are asked for are bounded");
+        publisher->seats[summary->due_refs.count++] = due[best];
+        publisher->seat_causes[summary->due_causes.count++] = cause;
         due[best] = due[--count];
     }
 }
 
 static void survey(const struct world *world, struct publisher *publisher)
 {
-    struct relay_numbers *causes = &publisher->summary.causes;
+    struct numbers *causes = &publisher->summary.surveyed;
     for (int ref = 0; ref < world->ref_count; ref++) {
         int cause = cause_of_ref(world, ref);
         if (cause == 0 || !is_offered(world, publisher->job, ref) ||
-            !contains(&publisher->job->survey, cause / 65536) || contains(causes, cause))
+            !contains(&publisher->job->request.survey, cause / 65536) || contains(causes, cause))
             continue;
         int at = causes->count++;
         for (; at > 0 && causes->at[at - 1] > cause; at--)
@@ -147,12 +147,12 @@ static void survey(const struct world *world, struct publisher *publisher)
 static void find_seats(const struct world *world, struct publisher *publisher)
 {
     const struct relay_job *job = publisher->job;
-    publisher->summary.seats.at = publisher->seats;
-    publisher->summary.seat_causes.at = publisher->seat_causes;
-    publisher->summary.causes.at = publisher->causes;
-    for (int i = 0; i < job->causes.count; i++)
-        find_seats_for(world, publisher, job->causes.at[i], job->cause_limits.at[i]);
-    find_seats_for(world, publisher, 0, job->max_seats);
+    publisher->summary.due_refs.at = publisher->seats;
+    publisher->summary.due_causes.at = publisher->seat_causes;
+    publisher->summary.surveyed.at = publisher->causes;
+    for (int i = 0; i < job->request.causes.count; i++)
+        find_seats_for(world, publisher, job->request.causes.at[i], job->request.cause_limits.at[i]);
+    find_seats_for(world, publisher, 0, job->request.max_active);
     survey(world, publisher);
 }
 
@@ -174,28 +174,28 @@ static void shuffle_rows(struct world *world, struct publisher *publisher)
 static void scan(struct world *world, struct publisher *publisher)
 {
     const struct relay_job *job = publisher->job;
-    struct relay_summary *summary = &publisher->summary;
+    struct scan_summary *summary = &publisher->summary;
     summary->last = world->event_count;
-    summary->before = writers_before(world, job->since_xact, publisher->before);
-    summary->reach = (struct relay_numbers){publisher->reach, job->lanes.count};
+    summary->before = writers_before(world, job->request.since_xact, publisher->before);
+    summary->reach = (struct numbers){publisher->reach, job->request.lanes.count};
     database_write(world);
     int64_t floors[LANES];
-    for (int l = 0; l < job->lanes.count; l++) {
-        int64_t first = job->floors.at[l];
+    for (int l = 0; l < job->request.lanes.count; l++) {
+        int64_t first = job->request.scan_from.at[l];
         while (first < summary->last && (world->events[first].state != EVENT_QUEUED ||
-                                         lane_of(world->events[first].ref) != job->lanes.at[l]))
+                                         lane_of(world->events[first].ref) != job->request.lanes.at[l]))
             first++;
         publisher->reach[l] = MIN_OF(summary->last, first + 60);
-        floors[l] = MAX_OF(job->floors.at[l], MIN_OF(first, job->horizon));
+        floors[l] = MAX_OF(job->request.scan_from.at[l], MIN_OF(first, job->request.horizon));
     }
     database_write(world);
     int64_t bytes = 0;
-    for (int l = 0; l < job->lanes.count; l++) {
-        for (int i = (int)floors[l], taken = 0; i < publisher->reach[l] && taken < job->quota; i++) {
+    for (int l = 0; l < job->request.lanes.count; l++) {
+        for (int i = (int)floors[l], taken = 0; i < publisher->reach[l] && taken < job->request.quota; i++) {
             const struct event *event = &world->events[i];
-            if (event->state != EVENT_QUEUED || lane_of(event->ref) != job->lanes.at[l] ||
-                world->aggregates[event->ref].aside.present || contains(&job->known, i + 1) ||
-                publisher->row_count == job->max_rows || bytes >= job->max_bytes)
+            if (event->state != EVENT_QUEUED || lane_of(event->ref) != job->request.lanes.at[l] ||
+                world->aggregates[event->ref].aside.present || contains(&job->request.known, i + 1) ||
+                publisher->row_count == job->request.max_rows || bytes >= job->request.max_bytes)
                 continue;
             publisher->rows[publisher->row_count++] = i;
             bytes += (int64_t)event->size;
@@ -204,20 +204,21 @@ static void scan(struct world *world, struct publisher *publisher)
     }
     database_write(world);
     find_seats(world, publisher);
-    summary->after = writers_before(world, job->since_xact, publisher->after);
-    summary->xact = summary->last > job->xact_above ? ++world->last_xact : 0;
+    summary->after = writers_before(world, job->request.since_xact, publisher->after);
+    summary->xact = summary->last > job->request.xact_above ? ++world->last_xact : 0;
 }
 
 static void fill(const struct world *world, struct publisher *publisher)
 {
     const struct relay_job *job = publisher->job;
     int64_t bytes = 0;
-    for (int a = 0; a < job->refs.count; a++) {
+    for (int a = 0; a < job->request.refs.count; a++) {
         for (int i = 0, taken = 0;
-             i < world->event_count && taken < job->quotas.at[a] && bytes < job->max_bytes; i++) {
+             i < world->event_count && taken < job->request.quotas.at[a] && bytes < job->request.max_bytes;
+             i++) {
             const struct event *event = &world->events[i];
-            if (event->state == EVENT_QUEUED && event->ref == job->refs.at[a] &&
-                event->seq > job->after_seqs.at[a]) {
+            if (event->state == EVENT_QUEUED && event->ref == job->request.refs.at[a] &&
+                event->seq > job->request.after_seqs.at[a]) {
                 publisher->rows[publisher->row_count++] = i;
                 bytes += (int64_t)event->size;
                 taken++;
@@ -249,7 +250,7 @@ static bool set_aside(struct world *world, int index)
             return false;
     }
     for (int i = 0; i < publisher->job->change_count; i++) {
-        const struct relay_change *change = &publisher->job->changes[i];
+        const struct isolation_change *change = &publisher->job->changes[i];
         struct aside *aside = &world->aggregates[change->ref].aside;
         if (change->kind == CHANGE_RELEASE) {
             aside->present = aside->present && has_queued(world, change->ref);
@@ -279,18 +280,18 @@ void database_run_job(struct world *world, int index)
     struct publisher *publisher = &world->publishers[index];
     publisher->row_count = 0;
     publisher->job_succeeded = true;
-    publisher->summary = (struct relay_summary){.last = world->event_count};
-    if (publisher->job->kind == JOB_SCAN)
+    publisher->summary = (struct scan_summary){.last = world->event_count};
+    if (publisher->job->kind == QUERY_SCAN)
         scan(world, publisher);
-    else if (publisher->job->kind == JOB_FILL)
+    else if (publisher->job->kind == QUERY_FETCH_ISOLATED)
         fill(world, publisher);
-    else if (publisher->job->kind == JOB_ASIDE)
+    else if (publisher->job->kind == QUERY_ISOLATE)
         publisher->job_succeeded = set_aside(world, index);
     shuffle_rows(world, publisher);
     for (int lane = 0; lane < LANES; lane++)
         memcpy(publisher->checkpoints[lane], world->lanes[lane].checkpoints,
                sizeof publisher->checkpoints[lane]);
-    for (int i = 0; publisher->job->kind == JOB_MARK && i < publisher->mark_count; i++)
+    for (int i = 0; publisher->job->kind == QUERY_MARK && i < publisher->mark_count; i++)
         mark(world, publisher->marks[i]);
 }
 

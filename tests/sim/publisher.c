@@ -80,8 +80,8 @@ static void take_rows(struct world *world, struct publisher *publisher)
 
 static void take_checkpoints(const struct publisher *publisher)
 {
-    for (int i = 0; i < publisher->job->lanes.count; i++) {
-        int lane = (int)publisher->job->lanes.at[i];
+    for (int i = 0; i < publisher->job->request.lanes.count; i++) {
+        int lane = (int)publisher->job->request.lanes.at[i];
         for (int stream = 1; stream <= STREAMS; stream++)
             relay_take_checkpoint(publisher->relay, lane, stream, publisher->checkpoints[lane][stream]);
     }
@@ -100,13 +100,14 @@ static void advance_job(struct world *world, int index)
         return;
     }
     bool succeeded = publisher->job_succeeded && !fault(world, 1500);
-    if (succeeded && current && publisher->job->kind == JOB_PEEK)
-        relay_peeked(publisher->relay, publisher->summary.last);
-    else if (succeeded && current && publisher->job->kind == JOB_CHECKPOINTS)
+    if (succeeded && current && publisher->job->kind == QUERY_LAST_POSITION)
+        relay_take_last_position(publisher->relay, publisher->summary.last);
+    else if (succeeded && current && publisher->job->kind == QUERY_CHECKPOINTS)
         take_checkpoints(publisher);
-    else if (succeeded && current && publisher->job->kind != JOB_MARK && publisher->job->kind != JOB_ASIDE)
+    else if (succeeded && current && publisher->job->kind != QUERY_MARK &&
+             publisher->job->kind != QUERY_ISOLATE)
         take_rows(world, publisher);
-    relay_end_job(publisher->relay, succeeded, world->now_us);
+    relay_end_query(publisher->relay, succeeded, world->now_us);
     publisher->job = NULL;
     publisher->wake_us = 0;
     if (!succeeded)
@@ -161,7 +162,7 @@ static void step(struct world *world, int index)
         publisher->job_session = publisher->session;
         publisher->job_ran = false;
         publisher->job_us = world->now_us + pick(world, 2000);
-        for (publisher->mark_count = 0; job->kind == JOB_MARK && publisher->mark_count < job->mark_count;
+        for (publisher->mark_count = 0; job->kind == QUERY_MARK && publisher->mark_count < job->mark_count;
              publisher->mark_count++)
             publisher->marks[publisher->mark_count] = (int)job->marks[publisher->mark_count]->pos - 1;
     }

@@ -81,7 +81,7 @@ struct publisher {
     int64_t reach[LANES], before[WRITERS], after[WRITERS];
     int64_t seats[SEATS_MAX], seat_causes[SEATS_MAX], causes[REFS_MAX];
     int64_t checkpoints[LANES][STREAMS + 1];
-    struct relay_summary summary;
+    struct scan_summary summary;
 
     struct {
         struct relay_check check;

@@ -1,9 +1,9 @@
--- Aggregates of these lanes that are set aside and due, but for the `unwanted`:
+-- Isolated aggregates of these lanes that are due, except for the `unwanted`:
 --   up to `cause_limits` for each of `causes`, in turn from those that came due last and first. So
 --     one that has just failed does not wait for a crowd that failed the same way before it;
---   then up to `max_seats` that wait for no stream, with cause 0.
+--   then up to `max_active` that wait for no stream, with cause 0.
 -- It may return fewer than it could if most are in one lane. It relies on the planner settings of _scan_lanes.
-CREATE OR REPLACE FUNCTION @schema@._due_aggregates(lanes smallint[], unwanted bigint[], max_seats integer,
+CREATE OR REPLACE FUNCTION @schema@._due_aggregates(lanes smallint[], unwanted bigint[], max_active integer,
                                                     causes integer[], cause_limits integer[])
 RETURNS TABLE (ref bigint, cause integer)
 LANGUAGE plpgsql STABLE AS $$
@@ -32,7 +32,7 @@ BEGIN
     SELECT a.ref, 0 FROM unnest(lanes) l (lane),
     LATERAL (SELECT x.ref FROM @schema@.isolated x
              WHERE x.stream = 0 AND x.lane = l.lane AND x.retry_at <= now() AND x.ref NOT IN (SELECT unnest(unwanted))
-             ORDER BY x.retry_at LIMIT max_seats) a
-    LIMIT max_seats;
+             ORDER BY x.retry_at LIMIT max_active) a
+    LIMIT max_active;
 END
 $$;

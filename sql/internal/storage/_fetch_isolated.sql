@@ -1,4 +1,4 @@
--- For aggregates that are set aside: up to `quota` deliveries of each after the given number, in
+-- For isolated aggregates: up to `quota` deliveries of each after the given number, in
 -- number order. Stops at the row that reaches `max_bytes`. Ends with a summary row, like _scan_lanes.
 CREATE OR REPLACE FUNCTION @schema@._fetch_isolated(refs bigint[], after_seqs bigint[], quotas integer[],
                                                     max_bytes integer, max_payload integer)

@@ -1,10 +1,10 @@
--- Changes how aggregates are set aside. Each kind is one of:
+-- Changes how aggregates are isolated. Each kind is one of:
 --   1 busy      read it by itself from now on
 --   2 wait      try again later, with capped and jittered backoff, once its stream is ready
---   3 park      the broker refused the delivery at this position for good
+--   3 park      the broker rejected the delivery at this position
 --   4 release   return it to the lane's scan, if nothing of it is queued
 -- A wait has a cause, which relay.h describes.
--- False, with nothing changed, unless the publisher still holds every given lane under its token.
+-- False, with nothing changed, unless the publisher still owns every given lane under its token.
 CREATE OR REPLACE FUNCTION @schema@._isolate(publisher uuid, lanes smallint[], tokens bigint[], refs bigint[],
                                              kinds smallint[], positions bigint[], seqs bigint[],
                                              streams smallint[], causes smallint[], reasons text[])
@@ -17,7 +17,7 @@ BEGIN
     IF cardinality(lanes) <> (
         SELECT count(*) FROM (
             SELECT FROM @schema@.lane l
-            WHERE l.holder = publisher AND l.token = tokens[array_position(lanes, l.lane)] FOR SHARE) held)
+            WHERE l.holder = publisher AND l.token = tokens[array_position(lanes, l.lane)] FOR SHARE) owned)
     THEN
         RETURN false;
     END IF;
@@ -35,7 +35,7 @@ BEGIN
         retry_at = now() + CASE WHEN a.seq = excluded.seq AND excluded.stream <> 0
             THEN interval '50 ms' * 2 ^ least(a.attempts, 6) * (1 + random() / 2) ELSE '0' END;
 
-    -- A new statement, now that the rows are locked: a skip that came first has moved the delivery.
+    -- Park only if the delivery is still at that position: a skip may have replaced it before the rows were locked.
     UPDATE @schema@.isolated SET retry_at = NULL, stream = 0 WHERE ref = ANY (ARRAY(
         SELECT c.ref FROM unnest(refs, kinds, positions, seqs) c (ref, kind, pos, seq)
         WHERE c.kind = 3 AND c.pos = (SELECT q.pos FROM @schema@.queue q WHERE q.ref = c.ref AND q.seq = c.seq)));

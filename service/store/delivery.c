@@ -1,0 +1,199 @@
+#include "outboxd/store/delivery.h"
+
+#include "call.h"
+#include "outboxd/json.h"
+#include "outboxd/memory.h"
+
+#include <stdlib.h>
+
+#define NUMBERS(label, type, numbers) ARRAY(label, type, STORE_ARRAY((numbers).at, (numbers).count))
+
+/* The columns of the type `delivery`. */
+// clang-format off
+#define COLUMNS(X) \
+    X(pos) X(row_id) X(event) X(ref) X(seq) X(generation) X(size) X(lane) X(epoch) X(event_id) X(created_at) \
+    X(aggregate_type) X(aggregate_id) X(event_type) X(marker_type) X(content_type) X(headers) X(payload) \
+    X(given_id) X(predecessor) X(summary)
+// clang-format on
+#define COLUMN_INDEX(name) COLUMN_##name,
+#define COLUMN_NAME(name) #name,
+enum {
+    COLUMNS(COLUMN_INDEX)
+};
+static const char *const column_names[STORE_DELIVERY_COLUMNS] = {COLUMNS(COLUMN_NAME)};
+
+void store_start_scan_lanes(struct link *link, const struct fetch_request *request, int64_t max_payload,
+                            link_done *done, void *argument)
+{
+    store_start(link, "_scan_lanes",
+                ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, request->lanes),
+                          NUMBERS("scan_from", ARRAY_INT8, request->scan_from),
+                          NUMBERS("known", ARRAY_INT8, request->known), INT("quota", request->quota),
+                          INT("max_rows", request->max_rows), INT("max_bytes", request->max_bytes),
+                          INT("max_payload", max_payload), INT("since_xact", request->since_xact),
+                          INT("xact_above", request->xact_above), INT("horizon", request->horizon),
+                          NUMBERS("unwanted", ARRAY_INT8, request->unwanted),
+                          INT("max_active", request->max_active),
+                          NUMBERS("causes", ARRAY_INT4, request->causes),
+                          NUMBERS("cause_limits", ARRAY_INT4, request->cause_limits),
+                          NUMBERS("survey", ARRAY_INT2, request->survey)),
+                done, argument);
+}
+
+void store_start_fetch_isolated(struct link *link, const struct fetch_request *request, int64_t max_payload,
+                                link_done *done, void *argument)
+{
+    store_start(link, "_fetch_isolated",
+                ARGUMENTS(NUMBERS("refs", ARRAY_INT8, request->refs),
+                          NUMBERS("after_seqs", ARRAY_INT8, request->after_seqs),
+                          NUMBERS("quotas", ARRAY_INT4, request->quotas),
+                          INT("max_bytes", request->max_bytes), INT("max_payload", max_payload)),
+                done, argument);
+}
+
+static bool lacks(const char *name, struct error *error)
+{
+    return error_set(
+        error, ERROR_FAILED,
+        "a result of the outbox's SQL lacks %s, so its functions are damaged. Run `outboxd migrate`", name);
+}
+
+static bool read_numbers(const cJSON *summary, const char *name, struct numbers *numbers, struct error *error)
+{
+    const cJSON *list = json_member(summary, name);
+    const cJSON *item;
+    numbers->at = memory_zeroed((size_t)cJSON_GetArraySize(list), sizeof *numbers->at);
+    cJSON_ArrayForEach (item, list)
+        numbers->at[numbers->count++] = json_to_int(item);
+    return list != NULL || lacks(name, error);
+}
+
+static bool read_summary(const cJSON *json, struct scan_summary *summary, struct error *error)
+{
+    return store_read_json(json, RESULT(GET_INT("last", &summary->last), GET_INT("xact", &summary->xact)),
+                           error) &&
+           read_numbers(json, "reach", &summary->reach, error) &&
+           read_numbers(json, "before", &summary->before, error) &&
+           read_numbers(json, "after", &summary->after, error) &&
+           read_numbers(json, "due_refs", &summary->due_refs, error) &&
+           read_numbers(json, "due_causes", &summary->due_causes, error) &&
+           read_numbers(json, "surveyed", &summary->surveyed, error);
+}
+
+bool store_read_fetched(const struct rows *rows, bool scanned, struct store_fetched *fetched,
+                        struct error *error)
+{
+    *fetched = (struct store_fetched){.rows = rows, .count = rows_count(rows) - 1};
+    for (int i = 0; i < STORE_DELIVERY_COLUMNS; i++) {
+        if ((fetched->columns[i] = rows_column(rows, column_names[i])) < 0)
+            return lacks(column_names[i], error);
+    }
+    fetched->json =
+        fetched->count >= 0 ? rows_json(rows, fetched->count, fetched->columns[COLUMN_summary]) : NULL;
+    if (!cJSON_IsObject(fetched->json))
+        return lacks("summary", error);
+    return store_read_json(fetched->json,
+                           RESULT(GET_INT("boot", &fetched->boot), GET_INT("revision", &fetched->revision)),
+                           error) &&
+           (!scanned || read_summary(fetched->json, &fetched->summary, error));
+}
+
+#define CELL(name) fetched->rows, row, fetched->columns[COLUMN_##name]
+
+struct store_delivery store_fetched_row(const struct store_fetched *fetched, int row)
+{
+    return (struct store_delivery){
+        .pos = rows_int(CELL(pos)),
+        .row_id = rows_int(CELL(row_id)),
+        .event = rows_int(CELL(event)),
+        .ref = rows_int(CELL(ref)),
+        .size = rows_int(CELL(size)),
+        .lane = rows_int(CELL(lane)),
+        .envelope = {.event_id = (const uint8_t *)rows_text(CELL(event_id)),
+                     .given_id = rows_bool(CELL(given_id)),
+                     .generation = (int)rows_int(CELL(generation)),
+                     .epoch = (int)rows_int(CELL(epoch)),
+                     .predecessor = rows_text(CELL(predecessor)),
+                     .aggregate_seq = rows_int(CELL(seq)),
+                     .created_us = rows_time_us(CELL(created_at)),
+                     .aggregate_type = rows_text(CELL(aggregate_type)),
+                     .aggregate_id = rows_text(CELL(aggregate_id)),
+                     .event_type = rows_text(CELL(event_type)),
+                     .marker_type = rows_text(CELL(marker_type)),
+                     .content_type = rows_text(CELL(content_type)),
+                     .headers = rows_text(CELL(headers))},
+        .payload = rows_text(CELL(payload)),
+        .payload_length = rows_length(CELL(payload)),
+    };
+}
+
+void store_fetched_free(struct store_fetched *fetched)
+{
+    free(fetched->summary.reach.at);
+    free(fetched->summary.before.at);
+    free(fetched->summary.after.at);
+    free(fetched->summary.due_refs.at);
+    free(fetched->summary.due_causes.at);
+    free(fetched->summary.surveyed.at);
+    cJSON_Delete(fetched->json);
+}
+
+void store_start_begin_idle_wait(struct link *link, link_done *done, void *argument)
+{
+    store_start(link, "_begin_idle_wait", NULL, done, argument);
+}
+
+bool store_read_last_position(const struct rows *rows, int64_t *last, struct error *error)
+{
+    return store_read(rows, 0, RESULT(GET_INT(NULL, last)), error);
+}
+
+void store_start_read_checkpoints(struct link *link, struct numbers lanes, link_done *done, void *argument)
+{
+    store_start(link, "_read_checkpoints", ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, lanes)), done, argument);
+}
+
+bool store_read_checkpoint(const struct rows *rows, int row, struct store_checkpoint_row *checkpoint,
+                           struct error *error)
+{
+    return store_read(rows, row,
+                      RESULT(GET_INT("lane", &checkpoint->lane), GET_INT("stream", &checkpoint->stream),
+                             GET_INT("stream_seq", &checkpoint->stream_seq)),
+                      error);
+}
+
+void store_start_mark_sent(struct link *link, int64_t boot, int stream, int era,
+                           const struct store_sent *sent, int count, link_done *done, void *argument)
+{
+    store_start(link, "_mark_sent",
+                ARGUMENTS(INT("boot", boot), INT("stream", stream), INT("era", era),
+                          ARRAY("row_ids", ARRAY_TID, STORE_COLUMN(sent, count, row_id)),
+                          ARRAY("positions", ARRAY_INT8, STORE_COLUMN(sent, count, pos)),
+                          ARRAY("events", ARRAY_INT8, STORE_COLUMN(sent, count, event)),
+                          ARRAY("generations", ARRAY_INT4, STORE_COLUMN(sent, count, generation)),
+                          ARRAY("epochs", ARRAY_INT4, STORE_COLUMN(sent, count, epoch)),
+                          ARRAY("stream_seqs", ARRAY_INT8, STORE_COLUMN(sent, count, stream_seq))),
+                done, argument);
+}
+
+void store_start_isolate(struct link *link, const char *publisher, struct store_column lanes,
+                         struct store_column tokens, const struct isolation_change *changes, int count,
+                         link_done *done, void *argument)
+{
+    store_start(link, "_isolate",
+                ARGUMENTS(TEXT("publisher", publisher), ARRAY("lanes", ARRAY_INT2, lanes),
+                          ARRAY("tokens", ARRAY_INT8, tokens),
+                          ARRAY("refs", ARRAY_INT8, STORE_COLUMN(changes, count, ref)),
+                          ARRAY("kinds", ARRAY_INT2, STORE_COLUMN(changes, count, kind)),
+                          ARRAY("positions", ARRAY_INT8, STORE_COLUMN(changes, count, pos)),
+                          ARRAY("seqs", ARRAY_INT8, STORE_COLUMN(changes, count, seq)),
+                          ARRAY("streams", ARRAY_INT2, STORE_COLUMN(changes, count, stream)),
+                          ARRAY("causes", ARRAY_INT2, STORE_COLUMN(changes, count, cause)),
+                          ARRAY("reasons", ARRAY_TEXT, STORE_COLUMN(changes, count, reason))),
+                done, argument);
+}
+
+bool store_read_written(const struct rows *rows, bool *written, struct error *error)
+{
+    return store_read(rows, 0, RESULT(GET_BOOL(NULL, written)), error);
+}
