@@ -14,7 +14,7 @@ struct erase_options {
     bool json;
 };
 
-/* Erases, and prints the report. Succeeds only if a last look found no copy. The database's part is done
+/* Erases, and prints the report. Succeeds only if a last search found no copy. The database's part is done
  * even if NATS cannot be reached. */
 bool erase(struct db *db, const struct broker_config *nats, const struct erase_options *options,
            struct error *error);

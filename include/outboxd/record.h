@@ -10,7 +10,7 @@
 
 /* Which messages are wanted. */
 struct record_filter {
-    const struct buffer *sources; /* as ce-source carries them */
+    struct buffer *sources; /* as ce-source carries them */
     size_t source_count;
     const char *aggregate_type; /* each NULL for any */
     const char *aggregate_id;
@@ -50,7 +50,7 @@ enum record_result {
     RECORD_OTHER_AGGREGATE,
 };
 
-/* Adds a wanted message's record to `out`: its headers' worth, and at most 1 KiB of its body. */
+/* Adds a wanted message's record to `out`: its headers, and at most 1 KiB of its body. */
 enum record_result record_add(struct buffer *out, const struct record_message *message,
                               const struct record_filter *filter, struct record *record);
 
@@ -58,12 +58,12 @@ enum record_result record_add(struct buffer *out, const struct record_message *m
 void record_digest(const void *bytes, size_t length, uint8_t digest[RECORD_DIGEST_BYTES]);
 
 /* The last number seen of recent aggregates, in 8 MB however many there are. */
-struct sightings;
+struct last_seen;
 
-struct sightings *sightings_new(void);
+struct last_seen *last_seen_new(void);
 /* Notes messages in stream order, whose records were added to `bytes`. Says of each whether it is its
  * aggregate's first event, or directly follows its predecessor: false also where the aggregate has
  * been forgotten. */
-void sightings_note(struct sightings *sightings, const char *bytes, const struct record *records,
+void last_seen_note(struct last_seen *last_seen, const char *bytes, const struct record *records,
                     size_t count, bool *follows);
-void sightings_free(struct sightings *sightings);
+void last_seen_free(struct last_seen *last_seen);

@@ -1,11 +1,11 @@
-/* Pruning, as a publisher's chore and as a command. What may go is decided in SQL (prune_step);
- * this side reads the consumers' positions from NATS and paces the steps. See docs/retention.md. */
+/* Pruning, as a background job and as a command. What may go is decided in SQL (_prune_step);
+ * this side reads the consumers' places from NATS and paces the steps. See docs/retention.md. */
 #pragma once
 
 #include "outboxd/chore.h"
 #include "outboxd/clock.h"
 
-/* What the chore remembers between runs. Pass a zeroed one as its argument. */
+/* What the job remembers between runs. Pass a zeroed one as its argument. */
 struct retention_pace {
     int64_t sweep;     /* the id after which its sweep of the leftover ranges goes on */
     int64_t period_ms; /* when the current period began */
@@ -22,7 +22,7 @@ struct retention_totals {
     /* The range of their created_at, in RFC 3339; empty if there are none. */
     char oldest[CLOCK_TIME_SIZE];
     char newest[CLOCK_TIME_SIZE];
-    int unread; /* consumers whose position could not be read; each has been logged */
+    int unread; /* consumers whose place could not be read; each has been logged */
 };
 
 /* Prunes all that may go now, or with `dry_run` only counts it. It connects to NATS unless
@@ -35,4 +35,4 @@ void retention_warn_of_cap(const cJSON *status);
 
 /* The sequence up to which a consumer needs nothing more, given JetStream's info on it and the
  * stream's last sequence from before that info was read. False if the info cannot be trusted. */
-bool retention_consumer_position(const cJSON *info, int64_t last_seq, int64_t *stream_seq);
+bool retention_consumer_place(const cJSON *info, int64_t last_seq, int64_t *stream_seq);

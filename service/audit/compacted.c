@@ -4,13 +4,8 @@
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/message.h"
-#include "outboxd/stream.h"
 
-#include <stdlib.h>
-
-enum {
-    REMEMBERED = 64
-};
+#define REMEMBERED 64
 
 struct subject {
     struct buffer name;
@@ -23,18 +18,6 @@ struct answers {
     size_t asked;
 };
 
-static cJSON *ask(const struct run *run, struct check *check, const char *call, const char *member,
-                  const char *subject)
-{
-    struct error error = {0};
-    cJSON *body = cJSON_CreateObject();
-    json_add_text(body, member, subject);
-    cJSON *answer = broker_request(run->broker, body, &error, "%s.%s", call, check->stream->name);
-    if (answer == NULL && error.api_code != API_NO_MESSAGE)
-        check->unread = error;
-    return answer;
-}
-
 static int64_t ask_newest_if_full(const struct run *run, struct check *check, const char *subject)
 {
     struct error error = {0};
@@ -43,10 +26,14 @@ static int64_t ask_newest_if_full(const struct run *run, struct check *check, co
         check->unread = error;
     if (newest_seq == 0 || check->per_subject == 1)
         return newest_seq;
-    cJSON *answer = ask(run, check, "STREAM.INFO", "subjects_filter", subject);
-    int64_t held = json_int(json_member(json_member(answer, "state"), "subjects"), subject);
+    cJSON *body = cJSON_CreateObject();
+    json_add_text(body, "subjects_filter", subject);
+    cJSON *answer = broker_request(run->broker, body, &error, "STREAM.INFO.%s", check->stream->name);
+    if (answer == NULL)
+        check->unread = error;
+    int64_t kept = json_int(json_member(json_member(answer, "state"), "subjects"), subject);
     cJSON_Delete(answer);
-    return held >= check->per_subject ? newest_seq : 0;
+    return kept >= check->per_subject ? newest_seq : 0;
 }
 
 static int64_t newest_if_full(const struct run *run, struct check *check, struct answers *answers,
@@ -63,43 +50,38 @@ static int64_t newest_if_full(const struct run *run, struct check *check, struct
     return entry->newest_seq;
 }
 
-static bool is_hole(const struct check *check, const struct rows *page, int row)
-{
-    return rows_int(page, row, FINDING_STREAM) == check->stream->id &&
-           rows_int(page, row, FINDING_STREAM_SEQ) != 0 &&
-           strcmp(rows_text(page, row, FINDING_KIND), verdict_names[VERDICT_MISSING]) == 0;
-}
-
 static bool is_superseded(const struct run *run, struct check *check, struct answers *answers,
-                          const struct rows *page, int row)
+                          const struct finding *hole)
 {
-    const struct envelope envelope = {.aggregate_type = rows_text(page, row, FINDING_AGGREGATE_TYPE),
-                                      .aggregate_id = rows_text(page, row, FINDING_AGGREGATE_ID),
-                                      .event_type = rows_text(page, row, FINDING_EVENT_TYPE)};
-    int64_t stream_seq = rows_int(page, row, FINDING_STREAM_SEQ);
+    const struct envelope envelope = {.aggregate_type = hole->aggregate_type,
+                                      .aggregate_id = hole->aggregate_id,
+                                      .event_type = hole->event_type};
     struct buffer subject = {0};
     message_add_subject(&subject, topology_route(run->topology, envelope.aggregate_type)->subject, &envelope);
-    bool superseded = newest_if_full(run, check, answers, buffer_text(&subject)) > stream_seq;
+    bool superseded = newest_if_full(run, check, answers, buffer_text(&subject)) > hole->stream_seq;
     buffer_free(&subject);
     return superseded;
 }
 
 static bool excuse_page(const struct run *run, struct check *check, struct answers *answers,
-                        const struct rows *page, struct error *error)
+                        struct findings *page, struct error *error)
 {
-    struct params params = run_params(run, NULL);
-    struct param *ids = params_array(&params, ARRAY_INT8);
-    for (int row = 0; row < rows_count(page) && check->unread.kind == ERROR_NONE; row++) {
-        /* Pruning may have taken the event since it was judged, and with it what tells its subject. */
-        bool pruned = rows_text(page, row, FINDING_EVENT_TYPE) == NULL;
-        if (is_hole(check, page, row) && (pruned || is_superseded(run, check, answers, page, row))) {
-            array_add_int(ids, rows_int(page, row, FINDING_ID));
+    int excused = 0;
+    for (int i = 0; i < page->count && check->unread.kind == ERROR_NONE; i++) {
+        const struct finding *finding = &page->items[i];
+        bool is_hole = finding->kind == VERDICT_MISSING && finding->stream == check->stream->id &&
+                       finding->stream_seq != 0;
+        /* If the event was pruned after it was judged, its subject is unknown, and it counts as pruned. */
+        bool pruned = finding->event_type == NULL;
+        if (is_hole && (pruned || is_superseded(run, check, answers, finding))) {
+            page->items[excused++] = *finding;
             check->tally.of[VERDICT_MISSING]--;
             check->tally.of[pruned ? VERDICT_PRUNED : VERDICT_COMPACTED]++;
         }
     }
     int64_t in_order = 0;
-    bool succeeded = db_query_int(run->db, "SELECT outbox._verify_excuse($1, $2)", &params, &in_order, error);
+    bool succeeded =
+        store_verify_excuse(run->scope, STORE_COLUMN(page->items, excused, id), &in_order, error);
     check->tally.of[VERDICT_OUT_OF_ORDER] -= in_order;
     check->tally.of[VERDICT_VERIFIED] += in_order;
     return succeeded;
@@ -108,16 +90,12 @@ static bool excuse_page(const struct run *run, struct check *check, struct answe
 bool compacted_excuse(const struct run *run, struct check *check, struct error *error)
 {
     struct answers answers = {0};
-    int64_t passed = 0;
+    struct findings page = {0};
     bool succeeded = true;
-    bool more = check->per_subject > 0;
-    while (succeeded && more && check->unread.kind == ERROR_NONE) {
-        struct rows *page = run_findings(run, &passed, error);
-        more = page != NULL && rows_count(page) > 0;
-        succeeded = page != NULL && (!more || excuse_page(run, check, &answers, page, error));
-        rows_free(page);
-    }
+    while (succeeded && check->per_subject > 0 && check->unread.kind == ERROR_NONE &&
+           store_verify_findings(run->scope, &page, error))
+        succeeded = excuse_page(run, check, &answers, &page, error);
     for (size_t i = 0; i < REMEMBERED; i++)
         buffer_free(&answers.subjects[i].name);
-    return succeeded;
+    return store_end_findings(&page) && succeeded;
 }

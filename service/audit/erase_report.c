@@ -5,21 +5,21 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Says why a place may still hold a copy. False if it holds none. */
-static bool describe_trouble(const struct place *place, struct error *why)
+/* Says why a target may still hold a copy. False if it holds none. */
+static bool describe_trouble(const struct target *target, struct error *why)
 {
     *why = (struct error){0};
-    if (place->unread.kind != ERROR_NONE)
-        error_set(why, ERROR_FAILED, "stream %s was not searched: %s", place->name, place->unread.text);
-    else if (place->left > 0 && !place->may_delete)
+    if (target->unread.kind != ERROR_NONE)
+        error_set(why, ERROR_FAILED, "stream %s was not searched: %s", target->name, target->unread.text);
+    else if (target->left > 0 && !target->may_delete)
         error_set(why, ERROR_FAILED,
                   "stream %s %s, and has copies left: %" PRId64 ". Add --stream %s to delete them",
-                  place->name, place->origin, place->left, place->name);
-    else if (place->left > 0)
-        error_set(why, ERROR_FAILED, "stream %s has copies left: %" PRId64 "%s%s", place->name, place->left,
-                  place->refusal.kind != ERROR_NONE ? "; " : "", place->refusal.text);
-    else if (place->behind.kind != ERROR_NONE)
-        error_set(why, ERROR_FAILED, "stream %s may have copies left: %s", place->name, place->behind.text);
+                  target->name, target->origin, target->left, target->name);
+    else if (target->left > 0)
+        error_set(why, ERROR_FAILED, "stream %s has copies left: %" PRId64 "%s%s", target->name, target->left,
+                  target->undeleted.kind != ERROR_NONE ? "; " : "", target->undeleted.text);
+    else if (target->behind.kind != ERROR_NONE)
+        error_set(why, ERROR_FAILED, "stream %s may have copies left: %s", target->name, target->behind.text);
     return why->kind != ERROR_NONE;
 }
 
@@ -28,8 +28,8 @@ static cJSON *list_problems(const struct erasure *erasure)
 {
     cJSON *problems = cJSON_CreateArray();
     struct error why;
-    for (size_t i = 0; i < erasure->place_count; i++) {
-        if (describe_trouble(&erasure->places[i], &why))
+    for (size_t i = 0; i < erasure->target_count; i++) {
+        if (describe_trouble(&erasure->targets[i], &why))
             cJSON_AddItemToArray(problems, cJSON_CreateString(why.text));
     }
     if (erasure->unlisted.kind != ERROR_NONE) {
@@ -42,48 +42,40 @@ static cJSON *list_problems(const struct erasure *erasure)
     return problems;
 }
 
-bool erasure_is_complete(const struct erasure *erasure)
-{
-    cJSON *problems = list_problems(erasure);
-    bool complete = cJSON_GetArraySize(problems) == 0;
-    cJSON_Delete(problems);
-    return complete;
-}
-
-static void print_json(const struct erasure *erasure, const cJSON *problems, int64_t deleted)
+static void print_json(const struct erasure *erasure, const cJSON *problems)
 {
     cJSON *report = cJSON_CreateObject();
     cJSON_AddBoolToObject(report, "ok", cJSON_GetArraySize(problems) == 0);
     json_add_text(report, "aggregate_type", erasure->options->aggregate_type);
     json_add_text(report, "aggregate_id", erasure->options->aggregate_id);
-    json_add_int(report, "aggregate_seq", erasure->through);
+    json_add_int(report, "aggregate_seq", erasure->scope.through);
     json_add_int(report, "redacted", erasure->redacted);
-    json_add_int(report, "deleted", deleted);
+    json_add_int(report, "deleted", erasure->deleted);
     json_add_int(report, "markers", erasure->markers_queued);
     json_add_int(report, "markers_pending", erasure->markers_waiting);
     cJSON *streams = cJSON_AddArrayToObject(report, "streams");
-    for (const struct place *place = erasure->places; place < erasure->places + erasure->place_count;
-         place++) {
+    for (const struct target *target = erasure->targets; target < erasure->targets + erasure->target_count;
+         target++) {
         struct error why;
         cJSON *stream = cJSON_CreateObject();
-        json_add_text(stream, "name", place->name);
-        json_add_int(stream, "deleted", place->deleted);
-        json_add_int(stream, "left", place->left);
-        json_add_text(stream, "error", describe_trouble(place, &why) ? why.text : NULL);
+        json_add_text(stream, "name", target->name);
+        json_add_int(stream, "deleted", target->deleted);
+        json_add_int(stream, "left", target->left);
+        json_add_text(stream, "error", describe_trouble(target, &why) ? why.text : NULL);
         cJSON_AddItemToArray(streams, stream);
     }
     cJSON_AddItemToObject(report, "problems", cJSON_Duplicate(problems, true));
     json_print_line(report);
 }
 
-static void print_text(const struct erasure *erasure, const cJSON *problems, int64_t deleted)
+static void print_text(const struct erasure *erasure, const cJSON *problems)
 {
     struct buffer line = {0};
-    if (erasure->through == 0 && deleted == 0)
+    if (erasure->scope.through == 0 && erasure->deleted == 0)
         puts("This outbox has never had an event of that aggregate. Check its type and id.");
     else
         printf("Events redacted: %" PRId64 ". Messages deleted: %" PRId64 ". Markers queued: %" PRId64 ".\n",
-               erasure->redacted, deleted, erasure->markers_queued);
+               erasure->redacted, erasure->deleted, erasure->markers_queued);
     if (erasure->markers_waiting > 0)
         printf("Markers that `outboxd run` has yet to send: %" PRId64 ".\n", erasure->markers_waiting);
     const cJSON *problem;
@@ -94,9 +86,9 @@ static void print_text(const struct erasure *erasure, const cJSON *problems, int
     }
     if (cJSON_GetArraySize(problems) == 0) {
         buffer_add_text(&line, "No copy is left in the outbox");
-        for (size_t i = 0; i < erasure->place_count; i++) {
-            buffer_add_text(&line, i + 1 < erasure->place_count ? ", stream " : " or stream ");
-            text_add_printable(&line, erasure->places[i].name);
+        for (size_t i = 0; i < erasure->target_count; i++) {
+            buffer_add_text(&line, i + 1 < erasure->target_count ? ", stream " : " or stream ");
+            text_add_printable(&line, erasure->targets[i].name);
         }
         buffer_add_text(
             &line,
@@ -106,16 +98,14 @@ static void print_text(const struct erasure *erasure, const cJSON *problems, int
     buffer_free(&line);
 }
 
-bool erasure_report(const struct erasure *erasure, struct error *error)
+bool erasure_conclude(const struct erasure *erasure, struct error *error)
 {
     cJSON *problems = list_problems(erasure);
-    int64_t deleted = 0;
-    for (size_t i = 0; i < erasure->place_count; i++)
-        deleted += erasure->places[i].deleted;
-    (erasure->options->json ? print_json : print_text)(erasure, problems, deleted);
-    const char *first = cJSON_GetStringValue(cJSON_GetArrayItem(problems, 0));
-    bool complete =
-        first == NULL ||
+    const char *first = cJSON_GetStringValue(problems->child);
+    bool complete = first == NULL && store_erase_finish(&erasure->scope, erasure->deleted, error);
+    if (complete || first != NULL)
+        (erasure->options->json ? print_json : print_text)(erasure, problems);
+    if (first != NULL)
         error_set(error, ERROR_FAILED, "the erasure is incomplete; repeat it once this is mended: %s", first);
     cJSON_Delete(problems);
     return complete;

@@ -1,6 +1,5 @@
 #include "erasure.h"
 
-#include "audit.h"
 #include "outboxd/clock.h"
 #include "outboxd/json.h"
 #include "outboxd/log.h"
@@ -13,29 +12,30 @@
 #include <stdio.h>
 
 enum {
-    PROGRESS_MS = 2000,
+    COPIES_STEP = 4096,
     NAME_BYTES_MAX = 255,
     KEY_BYTES_MAX = 8192, /* far above any key that fits an aggregate id */
     /* A replica that is not current and has been silent this long is away, and not just busy. */
     REPLICA_SILENCE_MS = 3000,
 };
 
-static struct place *find_place(const struct erasure *erasure, const char *name)
+static struct target *find_target(const struct erasure *erasure, const char *name)
 {
-    for (size_t i = 0; i < erasure->place_count; i++) {
-        if (strcmp(erasure->places[i].name, name) == 0)
-            return &erasure->places[i];
+    for (size_t i = 0; i < erasure->target_count; i++) {
+        if (strcmp(erasure->targets[i].name, name) == 0)
+            return &erasure->targets[i];
     }
     return NULL;
 }
 
-static struct place *add_place(struct erasure *erasure, const char *name)
+static struct target *add_target(struct erasure *erasure, const char *name)
 {
-    erasure->places = memory_resize(erasure->places, (erasure->place_count + 1) * sizeof *erasure->places);
-    struct place *place = &erasure->places[erasure->place_count++];
-    *place = (struct place){.from_seq = 1};
-    snprintf(place->name, sizeof place->name, "%s", name);
-    return place;
+    erasure->targets =
+        memory_resize(erasure->targets, (erasure->target_count + 1) * sizeof *erasure->targets);
+    struct target *target = &erasure->targets[erasure->target_count++];
+    *target = (struct target){.from_seq = 1};
+    snprintf(target->name, sizeof target->name, "%s", name);
+    return target;
 }
 
 static const cJSON *find_config(const cJSON *configs, const char *name)
@@ -48,20 +48,21 @@ static const cJSON *find_config(const cJSON *configs, const char *name)
     return NULL;
 }
 
-/* Each place that is added has its own turn, so a mirror of a mirror is found too. */
+/* Adds the streams that copy from a target. The loop reaches those too, so it finds a mirror of a mirror. */
 static void add_followers(struct erasure *erasure, const cJSON *configs)
 {
-    for (size_t i = 0; i < erasure->place_count; i++) {
+    for (size_t i = 0; i < erasure->target_count; i++) {
         /* A mirror keeps its messages when its origin is deleted. */
         cJSON *deleted = cJSON_CreateObject();
-        json_add_text(deleted, "name", erasure->places[i].name);
-        const cJSON *from = find_config(configs, erasure->places[i].name);
+        json_add_text(deleted, "name", erasure->targets[i].name);
+        const cJSON *from = find_config(configs, erasure->targets[i].name);
         const cJSON *to;
         cJSON_ArrayForEach (to, configs) {
             const char *relation = removal_relation(to, from != NULL ? from : deleted);
-            if (relation != NULL && find_place(erasure, json_text(to, "name")) == NULL) {
-                struct place *place = add_place(erasure, json_text(to, "name"));
-                snprintf(place->origin, sizeof place->origin, "%s %s", relation, json_text(deleted, "name"));
+            if (relation != NULL && find_target(erasure, json_text(to, "name")) == NULL) {
+                struct target *target = add_target(erasure, json_text(to, "name"));
+                snprintf(target->origin, sizeof target->origin, "%s %s", relation,
+                         json_text(deleted, "name"));
             }
         }
         cJSON_Delete(deleted);
@@ -78,26 +79,27 @@ static bool is_listed(const cJSON *ids, int id)
     return false;
 }
 
-void erasure_find_places(struct erasure *erasure, const struct topology *topology, const cJSON *used)
+void erasure_find_targets(struct erasure *erasure, const struct topology *topology, const cJSON *used)
 {
     cJSON *configs =
         erasure->broker != NULL ? removal_list_streams(erasure->broker, &erasure->unlisted) : NULL;
     for (size_t i = 0; i < topology->stream_count; i++) {
         const struct topology_stream *stream = &topology->streams[i];
         const char *retention = json_text(find_config(configs, stream->name), "retention");
-        /* One that was never sent to may be another's work queue, which is slow to search. */
+        /* One that was never sent to may be another's work queue, which is slow to search, and so is left
+         * out. */
         if (stream->in_use || is_listed(used, stream->id) ||
             (retention != NULL && strcmp(retention, "limits") == 0)) {
-            struct place *place = add_place(erasure, stream->name);
-            place->id = stream->id;
-            place->may_delete = true;
+            struct target *target = add_target(erasure, stream->name);
+            target->id = stream->id;
+            target->may_delete = true;
         }
     }
     for (const char *const *name = erasure->options->streams; *name != NULL; name++) {
         if (configs != NULL && find_config(configs, *name) == NULL)
             error_set(&erasure->unlisted, ERROR_FAILED, "--stream: there is no stream %s", *name);
-        else if (find_place(erasure, *name) == NULL)
-            add_place(erasure, *name)->may_delete = true;
+        else if (find_target(erasure, *name) == NULL)
+            add_target(erasure, *name)->may_delete = true;
     }
     add_followers(erasure, configs);
     cJSON_Delete(configs);
@@ -123,7 +125,7 @@ static void add_event_type(struct buffer *out, const struct stored_message *mess
     else if (header != NULL)
         text_add_decoded(&type, header, strlen(header));
     const char *name = is_name(buffer_text(&type), type.length) ? buffer_text(&type) : "unknown";
-    buffer_add(out, name, strlen(name) + 1);
+    buffer_add_text(out, name);
     buffer_free(&type);
     cJSON_Delete(body);
 }
@@ -145,7 +147,7 @@ static void add_key_body(struct buffer *out, const struct stored_message *messag
     }
 }
 
-/* One search of all places. */
+/* One search of all targets. */
 struct search {
     struct erasure *erasure;
     struct buffer scratch, record;
@@ -154,62 +156,59 @@ struct search {
 };
 
 /* Returns whether the message is the aggregate's. */
-static bool take_message(struct search *search, size_t place, const struct stored_message *stored)
+static bool take_message(struct search *search, size_t target, const struct stored_message *stored)
 {
     struct erasure *erasure = search->erasure;
-    const struct record_filter filter = {erasure->sources, erasure->source_count,
-                                         erasure->options->aggregate_type, erasure->options->aggregate_id};
     struct record_message message = {.stream_seq = stored->stream_seq, .body = ""};
     struct record record;
     message.headers = reader_header_lines(stored, &search->scratch, &message.headers_length);
     buffer_clear(&search->record);
-    if (record_add(&search->record, &message, &filter, &record) != RECORD_ADDED)
+    if (record_add(&search->record, &message, &erasure->filter, &record) != RECORD_ADDED)
         return false;
     if (search->taken[record.is_marker]++ >= ROUND_MESSAGES) {
         erasure->overflowed |= !record.is_marker;
         return true;
     }
-    struct copy copy = {.place = place,
-                        .stream_seq = stored->stream_seq,
-                        .event_type = erasure->event_types.length,
-                        .is_marker = record.is_marker};
+    if (erasure->copy_count % COPIES_STEP == 0)
+        erasure->copies =
+            memory_resize(erasure->copies, (erasure->copy_count + COPIES_STEP) * sizeof *erasure->copies);
+    struct copy *copy = &erasure->copies[erasure->copy_count++];
+    *copy = (struct copy){.target = target,
+                          .stream = erasure->targets[target].id,
+                          .stream_seq = stored->stream_seq,
+                          .is_marker = record.is_marker};
     const char *source = reader_header(stored, "ce-source");
-    if (source == NULL || !message_identify(reader_header, stored, source, &copy.identity))
-        copy.identity = (struct message_identity){0};
-    add_event_type(&erasure->event_types, stored, record.is_marker);
-    copy.key_body = erasure->key_bodies.length;
-    if (strcmp(erasure->event_types.data + copy.event_type, "deleted") == 0)
-        add_key_body(&erasure->key_bodies, stored);
-    copy.key_body_length = erasure->key_bodies.length - copy.key_body;
-    buffer_add(&erasure->copies, &copy, sizeof copy);
+    if (source == NULL || !message_identify(reader_header, stored, source, &copy->identity))
+        copy->identity = (struct message_identity){0};
+    add_event_type(&copy->event_type, stored, record.is_marker);
+    if (strcmp(copy->event_type.data, "deleted") == 0)
+        add_key_body(&copy->key_body, stored);
     return true;
 }
 
-static bool read_place(struct search *search, size_t index, bool by_consumer, struct error *error)
+static bool read_target(struct search *search, size_t index, bool by_consumer, struct error *error)
 {
-    struct place *place = &search->erasure->places[index];
-    const struct reader_options options = {.stream = place->name,
-                                           .start_seq = place->from_seq,
-                                           .end_seq = place->last_seq,
+    struct target *target = &search->erasure->targets[index];
+    const struct reader_options options = {.stream = target->name,
+                                           .start_seq = target->from_seq,
+                                           .end_seq = target->last_seq,
                                            .headers_only = !search->erasure->needs_bodies,
                                            .fetch_only = !by_consumer,
                                            .from_leader = true};
     struct reader *reader = reader_open(search->erasure->broker, &options);
     struct stored_message message;
     enum reader_result result;
-    int64_t first_seq = place->last_seq + 1;
+    int64_t first_seq = target->last_seq + 1;
     while ((result = reader_next(reader, 0, &message, error)) == READER_MESSAGE) {
         if (take_message(search, index, &message))
             first_seq = MIN_OF(first_seq, message.stream_seq);
-        if (clock_now_ms() - search->reported_ms >= PROGRESS_MS) {
-            search->reported_ms = clock_now_ms();
-            log_info("stream %s: searched up to sequence %" PRId64 " of %" PRId64, place->name,
-                     message.stream_seq, place->last_seq);
-        }
+        if (progress_is_due(&search->reported_ms))
+            log_info("stream %s: searched up to sequence %" PRId64 " of %" PRId64, target->name,
+                     message.stream_seq, target->last_seq);
     }
     reader_close(reader);
     if (result == READER_END)
-        place->from_seq = first_seq;
+        target->from_seq = first_seq;
     return result == READER_END;
 }
 
@@ -225,47 +224,54 @@ static void check_replicas(const struct stream_info *info, struct error *behind)
     }
 }
 
-static bool search_place(struct search *search, size_t index, struct error *error)
+static bool search_target(struct search *search, size_t index, struct error *error)
 {
     struct erasure *erasure = search->erasure;
-    struct place *place = &erasure->places[index];
+    struct target *target = &erasure->targets[index];
     struct stream_info info;
     struct error fault = {0};
-    place->unread = place->behind = fault;
-    if (!stream_describe(erasure->broker, place->name, &info, &fault)) {
+    target->unread = target->behind = fault;
+    if (!stream_describe(erasure->broker, target->name, &info, &fault)) {
         if (fault.api_code != API_STREAM_NOT_FOUND)
-            place->unread = fault;
-        place->from_seq = 1;
+            target->unread = fault;
+        target->from_seq = 1;
         return true;
     }
     /* A stream that has lost its end gives those sequences out again. */
-    if (info.last_seq < place->last_seq)
-        place->from_seq = 1;
-    place->last_seq = info.last_seq;
-    check_replicas(&info, &place->behind);
-    /* Once messages are deleted, verify can no longer tell that the stream was full. */
+    if (info.last_seq < target->last_seq)
+        target->from_seq = 1;
+    target->last_seq = info.last_seq;
+    check_replicas(&info, &target->behind);
+    /* Once messages are deleted, verify can no longer tell that the stream was full, so record it now. */
     int64_t ignored;
-    bool noted = place->id == 0 || expiry_note(erasure->db, place->id, &info, &ignored, error);
-    if (noted && info.messages > 0 && place->from_seq <= place->last_seq &&
-        !read_place(search, index, info.readable, &fault))
-        place->unread = fault;
+    bool noted = target->id == 0 || expiry_note(erasure->scope.store, target->id, &info, &ignored, error);
+    if (noted && info.messages > 0 && target->from_seq <= target->last_seq &&
+        !read_target(search, index, info.readable, &fault))
+        target->unread = fault;
     stream_info_free(&info);
     return noted;
+}
+
+void erasure_clear_copies(struct erasure *erasure)
+{
+    for (size_t i = 0; i < erasure->copy_count; i++) {
+        buffer_free(&erasure->copies[i].event_type);
+        buffer_free(&erasure->copies[i].key_body);
+    }
+    erasure->copy_count = 0;
 }
 
 bool erasure_search(struct erasure *erasure, struct error *error)
 {
     struct search search = {.erasure = erasure, .reported_ms = clock_now_ms()};
     bool succeeded = true;
-    buffer_clear(&erasure->copies);
-    buffer_clear(&erasure->event_types);
-    buffer_clear(&erasure->key_bodies);
+    erasure_clear_copies(erasure);
     erasure->overflowed = false;
-    for (size_t i = 0; i < erasure->place_count && succeeded; i++) {
+    for (size_t i = 0; i < erasure->target_count && succeeded; i++) {
         if (erasure->broker != NULL)
-            succeeded = search_place(&search, i, error);
+            succeeded = search_target(&search, i, error);
         else
-            erasure->places[i].unread = erasure->unlisted;
+            erasure->targets[i].unread = erasure->unlisted;
     }
     buffer_free(&search.scratch);
     buffer_free(&search.record);

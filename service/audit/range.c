@@ -1,16 +1,15 @@
 #include "audit.h"
 #include "outboxd/json.h"
 #include "outboxd/memory.h"
-#include "outboxd/stream.h"
 #include "outboxd/task.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
 enum {
-    /* One is filled while one is compared; the third takes up the slack. */
+    /* One is filled while one is compared; the third evens out their speeds. */
     RANGES = 3,
-    /* More receipts than this mean holes, and so a closer look. */
+    /* A range with more receipts than this has holes, so its checksum is not worth computing. */
     CHECKSUM_RECEIPTS_MAX = 2 * RANGE_MESSAGES,
 };
 
@@ -21,6 +20,7 @@ struct comparer {
     bool started;
     struct error error;
     struct range ranges[RANGES];
+    struct verify_message messages[RANGE_MESSAGES]; /* of the range being compared */
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t changed;
@@ -30,151 +30,105 @@ struct comparer {
     bool failed;
 };
 
-static bool checksums_agree(const struct comparer *comparer, const struct range *range, bool *agree,
-                            struct error *error)
+static bool checksums_agree(struct scope scope, const struct range *range, bool *agree, struct error *error)
 {
-    struct params params = run_params(comparer->run, comparer->check);
-    params_int(&params, range->first_seq);
-    params_int(&params, range->last_seq);
-    params_int(&params, CHECKSUM_RECEIPTS_MAX);
-    struct rows *rows =
-        db_query(comparer->run->db, "SELECT * FROM outbox._verify_checksum($1, $2, $3, $4, $5)", &params,
-                 DB_BINARY, error);
-    if (rows == NULL)
-        return false;
-    *agree = rows_int(rows, 0, 0) == (int64_t)range->count && rows_length(rows, 0, 1) == RECORD_DIGEST_BYTES;
-    if (*agree) {
-        uint8_t digest[RECORD_DIGEST_BYTES];
-        record_digest(buffer_text(&range->bytes), range->bytes.length, digest);
-        *agree = memcmp(digest, rows_text(rows, 0, 1), sizeof digest) == 0;
-    }
-    rows_free(rows);
-    return true;
+    int64_t count = 0;
+    struct buffer checksum = {0};
+    uint8_t digest[RECORD_DIGEST_BYTES];
+    bool asked = store_verify_checksum(scope, range->first_seq, range->last_seq, CHECKSUM_RECEIPTS_MAX,
+                                       &count, &checksum, error);
+    record_digest(buffer_text(&range->bytes), range->bytes.length, digest);
+    *agree = count == (int64_t)range->count && checksum.length == sizeof digest &&
+             memcmp(digest, checksum.data, sizeof digest) == 0;
+    buffer_free(&checksum);
+    return asked;
 }
 
-/* Adds the places, ids and generations of a range's messages, and returns how many. */
-static size_t add_deliveries(struct params *params, const struct range *range, bool only_doubtful)
+/* Leaves out the digest, which only a range that differs needs. */
+static void describe(const struct range *range, const struct record *record, struct verify_message *message)
 {
-    struct param *stream_seqs = params_array(params, ARRAY_INT8);
-    struct param *event_ids = params_array(params, ARRAY_UUID);
-    struct param *generations = params_array(params, ARRAY_INT4);
-    size_t added = 0;
-    for (size_t i = 0; i < range->count; i++) {
-        if (only_doubtful && range->follows[i])
-            continue;
-        array_add_int(stream_seqs, range->records[i].stream_seq);
-        array_add_bytes(event_ids, range->records[i].event_id, UUID_BYTES);
-        array_add_int(generations, range->records[i].generation);
-        added++;
-    }
-    return added;
+    *message = (struct verify_message){.stream_seq = record->stream_seq,
+                                       .aggregate_seq = record->aggregate_seq,
+                                       .created_us = record->created_us,
+                                       .generation = record->generation,
+                                       .is_marker = record->is_marker,
+                                       .aggregate_type = range->bytes.data + record->aggregate_type.offset,
+                                       .aggregate_id = range->bytes.data + record->aggregate_id.offset,
+                                       .type_length = record->aggregate_type.length,
+                                       .id_length = record->aggregate_id.length};
+    memcpy(message->event_id, record->event_id, UUID_BYTES);
 }
 
-static bool inspect_messages(const struct comparer *comparer, const struct range *range, struct error *error)
+bool expiry_note(struct store store, int stream, const struct stream_info *info, int64_t *through,
+                 struct error *error)
 {
-    struct params params = run_params(comparer->run, comparer->check);
-    add_deliveries(&params, range, false);
-    struct param *digests = params_array(&params, ARRAY_BYTEA);
-    struct param *times = params_array(&params, ARRAY_TIMESTAMPTZ);
-    struct param *numbers = params_array(&params, ARRAY_INT8);
-    struct param *types = params_array(&params, ARRAY_BYTEA);
-    struct param *ids = params_array(&params, ARRAY_BYTEA);
-    struct param *markers = params_array(&params, ARRAY_INT2);
-    const char *bytes = range->bytes.data;
-    for (size_t i = 0; i < range->count; i++) {
-        const struct record *record = &range->records[i];
-        uint8_t digest[RECORD_DIGEST_BYTES];
-        record_digest(bytes + record->whole.offset, record->whole.length, digest);
-        array_add_bytes(digests, digest, sizeof digest);
-        array_add_int(times, record->created_us);
-        array_add_int(numbers, record->aggregate_seq);
-        array_add_bytes(types, bytes + record->aggregate_type.offset, record->aggregate_type.length);
-        array_add_bytes(ids, bytes + record->aggregate_id.offset, record->aggregate_id.length);
-        array_add_int(markers, record->is_marker);
+    const cJSON *config = json_member(info->json, "config");
+    const char *discard = json_text(config, "discard");
+    struct verify_usage usage = {info->first_seq, info->last_seq, info->messages,
+                                 .bytes = json_int(json_member(info->json, "state"), "bytes")};
+    if (discard == NULL || strcmp(discard, "new") != 0) {
+        usage.max_msgs = MAX_OF(0, json_int(config, "max_msgs"));
+        usage.max_bytes = MAX_OF(0, json_int(config, "max_bytes"));
     }
-    return run_tally(comparer->run,
-                     "SELECT * FROM outbox._verify_messages($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
-                     &params, &comparer->check->tally, NULL, error);
+    return store_verify_expired(store, stream, usage, through, error);
 }
-
-/* What lets a stream drop messages from its front. */
-struct limits {
-    int64_t first_seq;
-    int64_t max_age_ms;
-    int64_t pushed_out;
-};
 
 /* Asked anew for each range, as the front moves while the stream is read. */
-static bool read_limits(const struct comparer *comparer, const struct range *range, struct limits *limits,
-                        struct error *error)
+static bool read_limits(const struct comparer *comparer, const struct range *range,
+                        struct verify_limits *limits, struct error *error)
 {
+    struct check *check = comparer->check;
     struct stream_info info;
     struct error unread = {0};
-    const struct topology_stream *stream = comparer->check->stream;
-    *limits = (struct limits){0};
-    if (!stream_describe(comparer->run->broker, stream->name, &info, &unread)) {
+    *limits = (struct verify_limits){.stream_last = check->last_seq, .per_subject = check->per_subject};
+    if (!stream_describe(comparer->run->broker, check->stream->name, &info, &unread)) {
         if (unread.api_code != API_STREAM_NOT_FOUND)
-            comparer->check->unread = unread;
+            check->unread = unread;
         return unread.api_code == API_STREAM_NOT_FOUND;
     }
-    limits->first_seq = info.first_seq;
+    limits->stream_first = info.first_seq;
     limits->max_age_ms = json_int(json_member(info.json, "config"), "max_age") / 1000000;
     bool noted = range->first_seq >= info.first_seq ||
-                 expiry_note(comparer->run->db, stream->id, &info, &limits->pushed_out, error);
+                 expiry_note(check->scope.store, check->stream->id, &info, &limits->pushed_out, error);
     stream_info_free(&info);
     return noted;
 }
 
-static bool inspect_receipts(const struct comparer *comparer, const struct range *range, struct error *error)
+/* Judges each message and each receipt of a range whose checksums differ. */
+static bool compare_each(struct comparer *comparer, const struct range *range, struct error *error)
 {
     struct check *check = comparer->check;
-    struct limits limits;
-    if (!read_limits(comparer, range, &limits, error))
-        return false;
-    for (int64_t reached = range->first_seq - 1; reached < range->last_seq;) {
-        struct params params = run_params(comparer->run, check);
-        params_int(&params, reached + 1);
-        params_int(&params, range->last_seq);
-        add_deliveries(&params, range, false);
-        params_int(&params, limits.first_seq);
-        params_int(&params, check->last_seq);
-        params_int(&params, limits.max_age_ms);
-        params_int(&params, limits.pushed_out);
-        params_int(&params, check->per_subject);
-        if (!run_tally(
-                comparer->run,
-                "SELECT * FROM outbox._verify_receipts($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-                &params, &check->tally, &reached, error))
-            return false;
+    struct verify_message *messages = comparer->messages;
+    for (size_t i = 0; i < range->count; i++) {
+        const struct record *record = &range->records[i];
+        describe(range, record, &messages[i]);
+        record_digest(range->bytes.data + record->whole.offset, record->whole.length, messages[i].digest);
     }
-    return true;
+    struct verify_limits limits;
+    return store_verify_messages(check->scope, messages, range->count, &check->tally, error) &&
+           read_limits(comparer, range, &limits, error) &&
+           store_verify_receipts(check->scope, range->first_seq, range->last_seq, messages, range->count,
+                                 limits, &check->tally, error);
 }
 
-static bool check_order(const struct comparer *comparer, const struct range *range, struct error *error)
-{
-    struct params params = run_params(comparer->run, comparer->check);
-    if (add_deliveries(&params, range, true) > 0)
-        return db_execute(comparer->run->db, "SELECT outbox._verify_order($1, $2, $3, $4, $5)", &params,
-                          error);
-    params_free(&params);
-    return true;
-}
-
-static bool compare(const struct comparer *comparer, const struct range *range, struct error *error)
+static bool compare(struct comparer *comparer, const struct range *range, struct error *error)
 {
     struct check *check = comparer->check;
     bool agree;
-    if (!checksums_agree(comparer, range, &agree, error))
+    if (!checksums_agree(check->scope, range, &agree, error))
         return false;
     check->ranges++;
-    if (agree) {
+    check->ranges_inspected += !agree;
+    if (agree)
         check->tally.of[VERDICT_VERIFIED] += (int64_t)range->count;
-    } else {
-        check->ranges_inspected++;
-        if (!inspect_messages(comparer, range, error) || !inspect_receipts(comparer, range, error))
-            return false;
+    else if (!compare_each(comparer, range, error))
+        return false;
+    size_t doubtful = 0;
+    for (size_t i = 0; i < range->count; i++) {
+        if (!range->follows[i])
+            describe(range, &range->records[i], &comparer->messages[doubtful++]);
     }
-    return check_order(comparer, range, error);
+    return doubtful == 0 || store_verify_order(check->scope, comparer->messages, doubtful, error);
 }
 
 static void *work(void *argument)

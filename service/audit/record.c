@@ -293,7 +293,7 @@ enum record_result record_add(struct buffer *out, const struct record_message *m
     add_attribute_line(out, &headers, CE_CONTENT_TYPE);
     add_application_headers(out, &headers);
     add_body(out, message);
-    /* So that it matches no event, whatever follows. */
+    /* An event's record has a digit here, so this one matches none. */
     if (headers.irregular)
         out->data[first_digit] = '?';
     record->whole = (struct record_span){start, out->length - start};

@@ -1,13 +1,15 @@
 #include "outboxd/replay.h"
 
 #include "outboxd/clock.h"
+#include "outboxd/store/replay.h"
 
 enum {
-    /* outbox.replay() wakes the chore, so this is only a safeguard. */
+    /* A new replay starts the job at once, so this is only a safeguard. */
     IDLE_MS = 10000,
+    RETRY_MS = 1000,
     FIRST_WAIT_MS = 8,
     LONGEST_WAIT_MS = 500,
-    /* So many waits take each doubling, since a batch needs a few of the shortest. */
+    /* A batch usually goes out within a few of the shortest waits, so they grow slowly. */
     WAITS_PER_DOUBLING = 4,
     WAITS_MAX = 64,
 };
@@ -15,22 +17,20 @@ enum {
 static bool step(struct chore_run *run)
 {
     struct replay_pace *pace = run->argument;
-    struct rows *rows = link_ask(run->link, "SELECT outbox._replay_step()", NULL, &run->error);
-    if (rows == NULL) {
-        run->pause_ms = 1000;
-        return false;
-    }
-    const char *outcome = rows_text(rows, 0, 0);
-    if (strcmp(outcome, "waiting") == 0) {
+    struct buffer outcome = {0};
+    bool stepped = store_replay_step(store_on_link(run->link), &outcome, &run->error);
+    if (!stepped) {
+        run->pause_ms = RETRY_MS;
+    } else if (strcmp(outcome.data, "waiting") == 0) {
         run->pause_ms = clock_backoff_ms(pace->waits / WAITS_PER_DOUBLING, FIRST_WAIT_MS, LONGEST_WAIT_MS);
         pace->waits += pace->waits < WAITS_MAX;
     } else {
         pace->waits = 0;
-        if (strcmp(outcome, "moved") == 0)
+        if (strcmp(outcome.data, "moved") == 0)
             run->pause_ms = 0;
     }
-    rows_free(rows);
-    return true;
+    buffer_free(&outcome);
+    return stepped;
 }
 
 const struct chore replay_chore = {

@@ -17,37 +17,16 @@ static const char *const excuses[VERDICTS] = {
     [VERDICT_GIVEN_UP] = "lost by the stream, and given up earlier",
 };
 
-static const char *stream_name(const struct run *run, int64_t id)
-{
-    for (size_t i = 0; i < run->check_count; i++) {
-        if (run->checks[i].stream->id == id)
-            return run->checks[i].stream->name;
-    }
-    return "";
-}
-
-/* A finding's text. An unknown message may hold any bytes. */
-struct finding {
-    const char *kind;
-    const char *stream;
-    int64_t stream_seq; /* 0 for none */
-    int64_t generation;
-    int64_t aggregate_seq;
-    char event_id[UUID_TEXT_SIZE];
-    struct buffer aggregate_type;
-    struct buffer aggregate_id;
-};
-
-static void print_finding_json(const struct finding *finding, bool first)
+static void print_finding_json(const struct finding *finding, const char *stream, bool first)
 {
     cJSON *object = cJSON_CreateObject();
-    json_add_text(object, "kind", finding->kind);
+    json_add_text(object, "kind", verdict_names[finding->kind]);
     json_add_text(object, "event_id", finding->event_id);
-    json_add_text(object, "aggregate_type", buffer_text(&finding->aggregate_type));
-    json_add_text(object, "aggregate_id", buffer_text(&finding->aggregate_id));
+    json_add_text(object, "aggregate_type", finding->aggregate_type);
+    json_add_text(object, "aggregate_id", finding->aggregate_id);
     json_add_int(object, "aggregate_seq", finding->aggregate_seq);
     json_add_int(object, "generation", finding->generation);
-    json_add_text(object, "stream", finding->stream);
+    json_add_text(object, "stream", stream);
     if (finding->stream_seq > 0)
         json_add_int(object, "stream_seq", finding->stream_seq);
     else
@@ -58,51 +37,43 @@ static void print_finding_json(const struct finding *finding, bool first)
     cJSON_Delete(object);
 }
 
-static void print_finding_text(const struct finding *finding)
+static void print_finding_text(const struct finding *finding, const char *stream)
 {
-    printf("%-12s  %s  %s/%s #%" PRId64, finding->kind, finding->event_id,
-           buffer_text(&finding->aggregate_type), buffer_text(&finding->aggregate_id),
-           finding->aggregate_seq);
+    printf("%-12s  %s  %s/%s #%" PRId64, verdict_names[finding->kind], finding->event_id,
+           finding->aggregate_type, finding->aggregate_id, finding->aggregate_seq);
     if (finding->generation > 0)
         printf(" (generation %" PRId64 ")", finding->generation);
     if (finding->stream_seq > 0)
-        printf("  %s at %" PRId64 "\n", finding->stream, finding->stream_seq);
+        printf("  %s at %" PRId64 "\n", stream, finding->stream_seq);
     else
-        printf("  neither sent nor queued for %s\n", finding->stream);
+        printf("  neither sent nor queued for %s\n", stream);
 }
 
-static void print_finding(const struct run *run, const struct rows *page, int row, bool first)
+static void print_finding(const struct run *run, struct finding finding, bool first)
 {
-    struct finding finding = {.kind = rows_text(page, row, FINDING_KIND),
-                              .stream = stream_name(run, rows_int(page, row, FINDING_STREAM)),
-                              .stream_seq = rows_int(page, row, FINDING_STREAM_SEQ),
-                              .generation = rows_int(page, row, FINDING_GENERATION),
-                              .aggregate_seq = rows_int(page, row, FINDING_AGGREGATE_SEQ)};
-    text_format_uuid((const uint8_t *)rows_text(page, row, FINDING_EVENT_ID), finding.event_id);
-    text_add_printable(&finding.aggregate_type, rows_text(page, row, FINDING_AGGREGATE_TYPE));
-    text_add_printable(&finding.aggregate_id, rows_text(page, row, FINDING_AGGREGATE_ID));
+    struct buffer type = {0}, id = {0};
+    text_add_printable(&type, finding.aggregate_type);
+    text_add_printable(&id, finding.aggregate_id);
+    finding.aggregate_type = buffer_text(&type);
+    finding.aggregate_id = buffer_text(&id);
     if (run->options->json)
-        print_finding_json(&finding, first);
+        print_finding_json(&finding, run_stream_name(run, finding.stream), first);
     else
-        print_finding_text(&finding);
-    buffer_free(&finding.aggregate_type);
-    buffer_free(&finding.aggregate_id);
+        print_finding_text(&finding, run_stream_name(run, finding.stream));
+    buffer_free(&type);
+    buffer_free(&id);
 }
 
 static bool print_findings(const struct run *run, struct error *error)
 {
-    int64_t passed = 0;
+    struct findings page = {0};
     int64_t printed = 0;
-    for (bool more = tally_findings(&run->tally) > 0; more && printed < run->options->limit;) {
-        struct rows *page = run_findings(run, &passed, error);
-        if (page == NULL)
-            return false;
-        more = rows_count(page) > 0;
-        for (int row = 0; row < rows_count(page) && printed < run->options->limit; row++)
-            print_finding(run, page, row, printed++ == 0);
-        rows_free(page);
+    int64_t limit = tally_findings(&run->tally) > 0 ? run->options->limit : 0;
+    while (printed < limit && store_verify_findings(run->scope, &page, error)) {
+        for (int i = 0; i < page.count && printed < limit; i++)
+            print_finding(run, page.items[i], printed++ == 0);
     }
-    return true;
+    return store_end_findings(&page);
 }
 
 static void add_counts(cJSON *object, const char *name, const struct tally *tally, size_t from, size_t to)
@@ -129,10 +100,10 @@ static cJSON *describe_check(const struct check *check)
     return object;
 }
 
-/* Whether the scope held nothing at all, as after a mistyped filter. */
+/* Whether the run selected nothing at all, as after a mistyped filter. */
 static bool is_empty(const struct run *run)
 {
-    int64_t met = run->pending + run->unchecked;
+    int64_t met = run->start.pending + run->unchecked;
     for (size_t verdict = 0; verdict < VERDICTS; verdict++)
         met += verdict != VERDICT_OTHER_SOURCE ? run->tally.of[verdict] : 0;
     return met == 0 && !run->any_unread && !run->any_halted;
@@ -156,7 +127,7 @@ static bool print_json(const struct run *run, struct error *error)
     json_add_text(report, "aggregate_id", options->aggregate_id);
     json_add_int(report, "verified", run->tally.of[VERDICT_VERIFIED]);
     json_add_int(report, "unchecked", run->unchecked);
-    json_add_int(report, "pending", run->pending);
+    json_add_int(report, "pending", run->start.pending);
     add_counts(report, "damage", &run->tally, VERDICT_FIRST_FINDING, VERDICT_FIRST_EXCUSE);
     add_counts(report, "excused", &run->tally, VERDICT_FIRST_EXCUSE, VERDICTS);
     cJSON *streams = cJSON_AddArrayToObject(report, "streams");
@@ -214,7 +185,7 @@ static void print_not_verified(const struct run *run)
 {
     const char *heading = "Not verified, and no fault:\n";
     for (size_t verdict = VERDICT_FIRST_EXCUSE; verdict <= VERDICTS; verdict++) {
-        int64_t count = verdict < VERDICTS ? run->tally.of[verdict] : run->pending;
+        int64_t count = verdict < VERDICTS ? run->tally.of[verdict] : run->start.pending;
         if (count > 0) {
             printf("%s%10" PRId64 " %s\n", heading, count,
                    verdict < VERDICTS ? excuses[verdict] : "queued when the check began");

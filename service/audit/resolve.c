@@ -1,10 +1,11 @@
-/* A stream that lost its end is halted first and let go last. So nothing is sent while the findings
+/* A stream that lost its end is halted first and resumed last. So nothing is sent while the findings
  * are resolved, and a run that is killed half-way leaves it halted, for the next one to finish. */
 #include "audit.h"
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
 #include "outboxd/node.h"
 #include "outboxd/removal.h"
+#include "outboxd/store/publisher.h"
 
 #include <inttypes.h>
 
@@ -20,73 +21,49 @@ static bool check_system(const struct run *run, struct error *error)
     if (run->tally.of[VERDICT_VERIFIED] > 0 || run->tally.of[VERDICT_MISSING] == 0)
         return true;
     struct site site;
-    struct params params = {0};
     node_read_site(run->broker, &site);
-    params_text(&params, site.address);
-    params_text(&params, site.server);
-    return db_execute(run->db, "SELECT outbox._require_nats($1, $2)", &params, error);
-}
-
-static bool check_whole(const struct run *run, const struct check *check, struct error *error)
-{
-    return run_is_whole(run) ||
-           error_set(error, ERROR_USAGE,
-                     "stream %s has lost its end, which can only be resolved as a whole: leave out --since "
-                     "and --aggregate-type",
-                     check->stream->name);
+    return store_require_nats(run->scope.store, site.address, site.server, error);
 }
 
 /* Leaves the stream halted, with its loss on record as the run found it. */
 static bool halt(const struct run *run, const struct check *check, struct error *error)
 {
-    struct params params = run_params(run, check);
-    params_int(&params, check->era);
-    params_int(&params, check->last_seq);
-    return db_execute(run->db,
-                      run_found_regained(run, check) ? "SELECT outbox._verify_regained($1, $2, $3, $4)"
-                                                     : "SELECT outbox._verify_halt($1, $2, $3, $4)",
-                      &params, error);
+    if (!run_is_whole(run))
+        return error_set(
+            error, ERROR_USAGE,
+            "stream %s has lost its end, which can only be resolved as a whole: leave out --since "
+            "and --aggregate-type",
+            check->stream->name);
+    return store_verify_halt(check->scope, run_found_regained(run, check), check->era, check->last_seq,
+                             error);
 }
 
 static bool resolve_findings(struct run *run, struct error *error)
 {
     int64_t reported_ms = clock_now_ms();
-    int64_t passed = 0;
+    struct verify_resolution batch = {0};
     do {
-        struct params params = run_params(run, NULL);
-        params_int(&params, passed);
-        params_bool(&params, run->options->action == VERIFY_REPAIR);
-        struct rows *rows =
-            db_query(run->db, "SELECT * FROM outbox._verify_resolve($1, $2, $3)", &params, DB_BINARY, error);
-        if (rows == NULL)
+        if (!store_verify_resolve(run->scope, run->options->action == VERIFY_REPAIR, &batch, error))
             return false;
-        passed = rows_int(rows, 0, 0);
-        run->resolved += rows_int(rows, 0, 1);
-        run->queued += rows_int(rows, 0, 2);
-        rows_free(rows);
-        if (clock_now_ms() - reported_ms >= 2000) {
-            reported_ms = clock_now_ms();
+        run->resolved += batch.resolved;
+        run->queued += batch.queued;
+        if (progress_is_due(&reported_ms))
             log_info("resolved %" PRId64 " of %" PRId64 " findings", run->resolved,
                      tally_findings(&run->tally));
-        }
-    } while (passed > 0);
+    } while (batch.reached > 0);
     return true;
 }
 
 /* Publishers would do the mending too, but none may be running. */
-static bool let_go(const struct run *run, const struct check *check, struct error *error)
+static bool resume(const struct run *run, const struct check *check, struct error *error)
 {
-    struct params params = {0};
-    params_text(&params, check->stream->name);
-    params_bool(&params, run->options->action == VERIFY_REPAIR);
-    if (!db_execute(run->db, "SELECT outbox.resolve_loss($1, $2)", &params, error))
+    if (!store_resolve_loss(run->scope.store, check->stream->name, run->options->action == VERIFY_REPAIR,
+                            error))
         return false;
-    int64_t voided;
-    do {
-        params_int(&params, check->stream->id);
-        if (!db_query_int(run->db, "SELECT outbox._mend_loss($1)", &params, &voided, error))
+    for (int64_t voided = 1; voided > 0;) {
+        if (!store_mend_loss(run->scope.store, check->stream->id, &voided, error))
             return false;
-    } while (voided > 0);
+    }
     log_info("stream %s takes events again", check->stream->name);
     return true;
 }
@@ -102,54 +79,32 @@ static bool for_lost_streams(const struct run *run,
     return true;
 }
 
-static const struct check *check_of(const struct run *run, int64_t stream)
+/* Closes the findings whose messages it has deleted, also if a later deletion fails. */
+static bool delete_page(const struct run *run, struct findings *page, struct error *error)
 {
-    const struct check *check = run->checks;
-    while (check->stream->id != stream)
-        check++;
-    return check;
-}
-
-/* Closes what it has deleted, also if the next one is refused. */
-static bool delete_page(const struct run *run, const struct rows *page, struct error *error)
-{
-    struct params params = run_params(run, NULL);
-    struct param *ids = params_array(&params, ARRAY_INT8);
+    int closed = 0;
     bool deleted = true;
-    for (int row = 0; row < rows_count(page) && deleted; row++) {
-        if (strcmp(rows_text(page, row, FINDING_KIND), verdict_names[VERDICT_UNERASED]) != 0)
+    for (struct finding *finding = page->items; finding < page->items + page->count && deleted; finding++) {
+        if (finding->kind != VERDICT_UNERASED)
             continue;
         deleted =
-            removal_delete(run->broker, check_of(run, rows_int(page, row, FINDING_STREAM))->stream->name,
-                           rows_int(page, row, FINDING_STREAM_SEQ), error);
+            removal_delete(run->broker, run_stream_name(run, finding->stream), finding->stream_seq, error);
         if (deleted)
-            array_add_int(ids, rows_int(page, row, FINDING_ID));
+            page->items[closed++] = *finding;
     }
-    return db_execute(run->db, "SELECT outbox._verify_close($1, $2)", &params, error) && deleted;
-}
-
-/* Their markers are queued by now. */
-static bool delete_unerased(const struct run *run, struct error *error)
-{
-    int64_t passed = 0;
-    bool succeeded = true;
-    for (bool more = run->tally.of[VERDICT_UNERASED] > 0; more && succeeded;) {
-        struct rows *page = run_findings(run, &passed, error);
-        succeeded = page != NULL && delete_page(run, page, error);
-        more = succeeded && rows_count(page) > 0;
-        rows_free(page);
-    }
-    return succeeded;
+    return store_verify_close(run->scope, STORE_COLUMN(page->items, closed, id), error) && deleted;
 }
 
 bool resolve_run(struct run *run, struct error *error)
 {
-    if (!check_system(run, error) || !for_lost_streams(run, check_whole, error) ||
-        !for_lost_streams(run, halt, error) || !resolve_findings(run, error) ||
-        !for_lost_streams(run, let_go, error))
+    if (!check_system(run, error) || !for_lost_streams(run, halt, error) || !resolve_findings(run, error) ||
+        !for_lost_streams(run, resume, error))
         return false;
-    bool deleted = delete_unerased(run, error);
-    struct params params = run_params(run, NULL);
-    return db_query_int(run->db, "SELECT outbox._verify_settled($1)", &params, &run->open_findings, error) &&
-           deleted;
+    /* The markers of unerased messages are queued by now, so deleting those leaves no gap. */
+    struct findings page = {0};
+    bool deleted = true;
+    while (deleted && run->tally.of[VERDICT_UNERASED] > 0 && store_verify_findings(run->scope, &page, error))
+        deleted = delete_page(run, &page, error);
+    deleted = store_end_findings(&page) && deleted;
+    return store_verify_settled(run->scope, &run->open_findings, error) && deleted;
 }

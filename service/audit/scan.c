@@ -5,16 +5,12 @@
 #include "outboxd/memory.h"
 #include "outboxd/message.h"
 #include "outboxd/reader.h"
-#include "outboxd/stream.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    PROGRESS_MS = 2000,
-    ATTEMPTS = 3,
-};
+#define ATTEMPTS 3
 
 /* The reading side of one pass over a stream. */
 struct scan {
@@ -22,7 +18,7 @@ struct scan {
     struct check *check;
     struct record_filter filter;
     struct comparer *comparer;
-    struct sightings *sightings;
+    struct last_seen *last_seen;
     struct buffer scratch;
     struct range *range; /* being filled; NULL once comparing has failed */
     int64_t passed;      /* the end of the last range */
@@ -37,18 +33,15 @@ static void end_range(struct scan *scan, int64_t last_seq)
         return;
     range->first_seq = scan->passed + 1;
     range->last_seq = last_seq;
-    sightings_note(scan->sightings, range->bytes.data, range->records, range->count, range->follows);
+    last_seen_note(scan->last_seen, range->bytes.data, range->records, range->count, range->follows);
     scan->passed = last_seq;
     comparer_give(scan->comparer);
     scan->range = comparer_take(scan->comparer);
 }
 
-static void report_progress(struct scan *scan)
+static void report_progress(const struct scan *scan)
 {
     const struct check *check = scan->check;
-    if (clock_now_ms() - scan->reported_ms < PROGRESS_MS)
-        return;
-    scan->reported_ms = clock_now_ms();
     int64_t before = MAX_OF(check->start_seq, check->first_seq) - 1;
     log_info("stream %s: %.0f%% read, %" PRId64 " messages", check->stream->name,
              100.0 * (double)(scan->passed - before) / (double)(check->last_seq - before), check->messages);
@@ -66,7 +59,8 @@ static void take_message(struct scan *scan, const struct stored_message *stored)
     scan->other_sources += result == RECORD_OTHER_SOURCE;
     if (++scan->check->messages % RANGE_MESSAGES == 0 || range->bytes.length >= RANGE_BYTES) {
         end_range(scan, stored->stream_seq);
-        report_progress(scan);
+        if (progress_is_due(&scan->reported_ms))
+            report_progress(scan);
     }
 }
 
@@ -86,36 +80,34 @@ static bool read_messages(struct scan *scan, struct error *error)
     return result != READER_FAILED;
 }
 
-struct buffer *sources_encode(const cJSON *names, size_t *count)
+struct record_filter filter_make(const cJSON *sources, const char *aggregate_type, const char *aggregate_id)
 {
-    struct buffer *sources = memory_zeroed((size_t)cJSON_GetArraySize(names), sizeof *sources);
+    struct buffer *encoded = memory_zeroed((size_t)cJSON_GetArraySize(sources), sizeof *encoded);
+    size_t count = 0;
     const cJSON *name;
-    *count = 0;
-    cJSON_ArrayForEach (name, names) {
+    cJSON_ArrayForEach (name, sources) {
         if (cJSON_IsString(name))
-            message_add_header_value(&sources[(*count)++], name->valuestring);
+            message_add_header_value(&encoded[count++], name->valuestring);
     }
-    return sources;
+    return (struct record_filter){encoded, count, aggregate_type, aggregate_id};
 }
 
-void sources_free(struct buffer *sources, size_t count)
+void filter_free(struct record_filter *filter)
 {
-    for (size_t i = 0; i < count; i++)
-        buffer_free(&sources[i]);
-    free(sources);
+    for (size_t i = 0; i < filter->source_count; i++)
+        buffer_free(&filter->sources[i]);
+    free(filter->sources);
 }
 
-static bool compare_stream(const struct run *run, struct check *check, const cJSON *standing,
+static bool compare_stream(const struct run *run, struct check *check, const struct verify_stream *recorded,
                            struct error *error)
 {
-    size_t source_count;
-    struct buffer *sources = sources_encode(json_member(standing, "sources"), &source_count);
     struct scan scan = {
         .run = run,
         .check = check,
-        .filter = {sources, source_count, run->options->aggregate_type, run->options->aggregate_id},
+        .filter = filter_make(recorded->sources, run->options->aggregate_type, run->options->aggregate_id),
         .comparer = comparer_start(run, check),
-        .sightings = sightings_new(),
+        .last_seen = last_seen_new(),
         .passed = check->start_seq - 1,
         .reported_ms = clock_now_ms()};
     struct error unread = {0};
@@ -123,19 +115,19 @@ static bool compare_stream(const struct run *run, struct check *check, const cJS
     bool read = read_messages(&scan, &unread);
     if (read) {
         end_range(&scan, check->last_seq);
-        end_range(&scan, json_int(json_member(standing, "top"), "stream_seq"));
+        end_range(&scan, json_int(recorded->top, "stream_seq"));
     }
     bool compared = comparer_finish(scan.comparer, error);
     if (!read)
         check->unread = unread;
     check->tally.of[VERDICT_OTHER_SOURCE] += scan.other_sources;
-    sightings_free(scan.sightings);
+    last_seen_free(scan.last_seen);
     buffer_free(&scan.scratch);
-    sources_free(sources, source_count);
+    filter_free(&scan.filter);
     return compared;
 }
 
-/* The receipts know nothing of a message that should not be there, so the stream has a say too. */
+/* An unknown message has no receipt. So with --since, start earlier if the stream's own times say so. */
 static bool widen_start(const struct run *run, struct check *check, struct error *error)
 {
     const struct reader_options options = {.stream = check->stream->name,
@@ -145,7 +137,7 @@ static bool widen_start(const struct run *run, struct check *check, struct error
     struct reader *reader = reader_open(run->broker, &options);
     struct stored_message message;
     enum reader_result result = reader_next(reader, 0, &message, error);
-    /* A time that the server cannot hold makes it start at the front. */
+    /* Given a time outside its range, the server starts at the front, so check the message's time. */
     if (result == READER_MESSAGE && message.stored_us >= run->options->since_us)
         check->start_seq = MIN_OF(check->start_seq, message.stream_seq);
     reader_close(reader);
@@ -164,7 +156,8 @@ static bool check_end(const struct run *run, struct check *check, const cJSON *t
     bool asked = stream_get_id(run->broker, check->stream->name, top_seq, &present, &id, error);
     check->lost_end = asked && present && expected != NULL && !text_starts_with(buffer_text(&id), expected);
     buffer_free(&id);
-    /* Only --repair and --accept-loss go by this, and publishers notice such a loss as well. */
+    /* A denied request is no failure: only resolving uses `lost_end`, and publishers notice such a loss too.
+     */
     return asked || error->kind == ERROR_DENIED;
 }
 
@@ -187,58 +180,48 @@ static bool look_at_stream(const struct run *run, struct check *check, const cJS
            (run->options->since_us == 0 || check->last_seq == 0 || widen_start(run, check, error));
 }
 
-static bool count_deliveries(const struct run *run, const struct check *check, int64_t *count,
-                             struct error *error)
+static bool pass(const struct run *run, struct check *check, const struct verify_stream *recorded,
+                 struct error *error)
 {
-    struct params params = run_params(run, check);
-    params_int(&params, check->start_seq);
-    return db_query_int(run->db, "SELECT outbox._verify_count($1, $2, $3)", &params, count, error);
-}
-
-static cJSON *read_standing(const struct run *run, const struct check *check, struct error *error)
-{
-    struct params params = run_params(run, check);
-    return db_query_json(run->db, "SELECT outbox._verify_stream($1, $2)", &params, error);
-}
-
-static bool pass(const struct run *run, struct check *check, const cJSON *standing, struct error *error)
-{
-    const cJSON *top = json_member(standing, "top");
-    const char *state = json_text(standing, "state");
-    *check = (struct check){.stream = check->stream,
-                            .era = (int)json_int(standing, "era"),
-                            .start_seq = json_int(standing, "start")};
-    snprintf(check->state, sizeof check->state, "%s", state != NULL ? state : "ok");
+    *check = (struct check){
+        .stream = check->stream, .scope = check->scope, .era = recorded->era, .start_seq = recorded->start};
+    snprintf(check->state, sizeof check->state, "%s",
+             recorded->state.length > 0 ? recorded->state.data : "ok");
     /* Nothing to compare, as with the default stream of an outbox that was given another from the start. */
-    if (!check->stream->in_use && !cJSON_IsObject(top) && check->era == 0 && !json_bool(standing, "open") &&
+    if (!check->stream->in_use && !cJSON_IsObject(recorded->top) && check->era == 0 && !recorded->open &&
         run->options->streams[0] == NULL)
         return true;
     struct error unread = {0};
     bool exists;
-    if (!look_at_stream(run, check, top, &exists, &unread)) {
+    if (!look_at_stream(run, check, recorded->top, &exists, &unread)) {
         check->unread = unread;
         return true;
     }
     if (!exists && !check->stream->in_use) {
         check->lost_end = false;
-        return count_deliveries(run, check, &check->tally.of[VERDICT_RETIRED], error);
+        return store_verify_count(check->scope, check->start_seq, &check->tally.of[VERDICT_RETIRED], error);
     }
     log_info("stream %s: checking up to sequence %" PRId64, check->stream->name, check->last_seq);
-    return compare_stream(run, check, standing, error);
+    return compare_stream(run, check, recorded, error);
+}
+
+static void free_recorded(struct verify_stream *recorded)
+{
+    buffer_free(&recorded->state);
+    cJSON_Delete(recorded->top);
+    cJSON_Delete(recorded->sources);
 }
 
 /* A loss that is declared during a pass gives out sequences again, and a new source makes our
  * messages look foreign. Either voids the pass. */
 static bool try_pass(const struct run *run, struct check *check, bool *steady, struct error *error)
 {
-    cJSON *before = read_standing(run, check, error);
-    cJSON *after =
-        before != NULL && pass(run, check, before, error) ? read_standing(run, check, error) : NULL;
-    bool succeeded = after != NULL;
-    *steady = json_int(after, "era") == check->era &&
-              cJSON_Compare(json_member(before, "sources"), json_member(after, "sources"), true);
-    cJSON_Delete(before);
-    cJSON_Delete(after);
+    struct verify_stream before = {0}, after = {0};
+    bool succeeded = store_verify_stream(check->scope, &before, error) && pass(run, check, &before, error) &&
+                     store_verify_stream(check->scope, &after, error);
+    *steady = after.era == before.era && cJSON_Compare(before.sources, after.sources, true);
+    free_recorded(&before);
+    free_recorded(&after);
     return succeeded;
 }
 
@@ -255,55 +238,34 @@ static bool pass_undisturbed(const struct run *run, struct check *check, struct 
             return true;
         log_info("stream %s: it lost data, or the source changed, while it was read; starting again",
                  check->stream->name);
-        if (!run_discard(run, check, error))
+        if (!store_verify_discard(check->scope, error))
             return false;
     }
 }
 
-static bool judge(const struct run *run, struct check *check, struct error *error)
+static bool judge(struct check *check, struct error *error)
 {
-    int64_t reached = 0;
-    do {
-        struct params params = run_params(run, check);
-        params_int(&params, reached);
-        if (!run_tally(run, "SELECT * FROM outbox._verify_judge($1, $2, $3)", &params, &check->tally,
-                       &reached, error))
-            return false;
-    } while (reached > 0);
-    /* Their content had been found right before their order was looked at. */
+    if (!store_verify_judge(check->scope, &check->tally, error))
+        return false;
+    /* A message that is out of order was first counted as verified, for its content. */
     int64_t *of = check->tally.of;
     of[VERDICT_VERIFIED] = MAX_OF(0, of[VERDICT_VERIFIED] - of[VERDICT_OUT_OF_ORDER]);
     return true;
-}
-
-static bool count_given_up(const struct run *run, struct check *check, struct error *error)
-{
-    struct params params = run_params(run, check);
-    return db_query_int(run->db, "SELECT outbox._verify_given_up($1, $2)", &params,
-                        &check->tally.of[VERDICT_GIVEN_UP], error);
-}
-
-static bool carry_findings(const struct run *run, struct check *check, struct error *error)
-{
-    struct params params = run_params(run, check);
-    params_int(&params, check->start_seq);
-    params_int(&params, check->first_seq);
-    return run_tally(run, "SELECT * FROM outbox._verify_carry($1, $2, $3, $4)", &params, &check->tally, NULL,
-                     error);
 }
 
 bool scan_stream(const struct run *run, struct check *check, struct error *error)
 {
     if (!pass_undisturbed(run, check, error))
         return false;
-    if (check->unread.kind == ERROR_NONE &&
-        (!judge(run, check, error) || !compacted_excuse(run, check, error)))
+    if (check->unread.kind == ERROR_NONE && (!judge(check, error) || !compacted_excuse(run, check, error)))
         return false;
     if (check->unread.kind == ERROR_NONE)
-        return count_given_up(run, check, error) && carry_findings(run, check, error);
-    /* What half a pass suspects could be explained by the other half. */
+        return store_verify_given_up(check->scope, &check->tally.of[VERDICT_GIVEN_UP], error) &&
+               store_verify_carry(check->scope, check->start_seq, check->first_seq, &check->tally, error);
+    /* The unread part could explain the suspects of the part that was read, so drop them all. */
     check->tally = (struct tally){0};
     check->lost_end = false;
-    return run_discard(run, check, error) && count_deliveries(run, check, &check->unchecked, error) &&
-           judge(run, check, error);
+    return store_verify_discard(check->scope, error) &&
+           store_verify_count(check->scope, check->start_seq, &check->unchecked, error) &&
+           judge(check, error);
 }

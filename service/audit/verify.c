@@ -1,80 +1,28 @@
 #include "audit.h"
 #include "outboxd/clock.h"
-#include "outboxd/json.h"
 #include "outboxd/memory.h"
 #include "outboxd/schema.h"
 
 #include <malloc.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-const char *const verdict_names[VERDICTS] = {
-    "verified",     "missing", "duplicated", "out_of_order", "altered",   "unknown", "unerased", "in_flight",
-    "other_source", "pruned",  "redacted",   "expired",      "compacted", "retired", "resolved", "given_up",
-};
+#define PROGRESS_MS 2000
 
-struct params run_params(const struct run *run, const struct check *check)
+bool progress_is_due(int64_t *reported_ms)
 {
-    struct params params = {0};
-    params_text(&params, run->id);
-    if (check != NULL)
-        params_int(&params, check->stream->id);
-    return params;
+    bool due = clock_now_ms() - *reported_ms >= PROGRESS_MS;
+    if (due)
+        *reported_ms = clock_now_ms();
+    return due;
 }
 
-bool run_tally(const struct run *run, const char *sql, struct params *params, struct tally *tally,
-               int64_t *reached, struct error *error)
+const char *run_stream_name(const struct run *run, int64_t id)
 {
-    struct rows *rows = db_query(run->db, sql, params, DB_BINARY, error);
-    if (rows == NULL)
-        return false;
-    bool understood = true;
-    for (int row = 0; row < rows_count(rows) && understood; row++) {
-        const char *name = rows_text(rows, row, 0);
-        size_t verdict = 0;
-        while (verdict < VERDICTS && strcmp(verdict_names[verdict], name) != 0)
-            verdict++;
-        if (verdict < VERDICTS)
-            tally->of[verdict] += rows_int(rows, row, 1);
-        else if (reached != NULL && strcmp(name, "reached") == 0)
-            *reached = rows_int(rows, row, 1);
-        else
-            understood = error_set(error, ERROR_FAILED, "the schema has a verdict %s. Upgrade outboxd", name);
+    for (size_t i = 0; i < run->check_count; i++) {
+        if (run->checks[i].stream->id == id)
+            return run->checks[i].stream->name;
     }
-    rows_free(rows);
-    return understood;
-}
-
-static bool discard(struct db *db, const char *id, const struct check *check, struct error *error)
-{
-    int64_t removed;
-    do {
-        struct params params = {0};
-        params_text(&params, id);
-        if (check != NULL)
-            params_int(&params, check->stream->id);
-        else
-            params_text(&params, NULL);
-        if (!db_query_int(db, "SELECT outbox._verify_discard($1, $2)", &params, &removed, error))
-            return false;
-    } while (removed > 0);
-    return true;
-}
-
-bool run_discard(const struct run *run, const struct check *check, struct error *error)
-{
-    return discard(run->db, run->id, check, error);
-}
-
-struct rows *run_findings(const struct run *run, int64_t *passed, struct error *error)
-{
-    struct params params = run_params(run, NULL);
-    params_int(&params, *passed);
-    struct rows *page =
-        db_query(run->db, "SELECT * FROM outbox._verify_findings($1, $2)", &params, DB_BINARY, error);
-    if (page != NULL && rows_count(page) > 0)
-        *passed = rows_int(page, rows_count(page) - 1, FINDING_ID);
-    return page;
+    return "";
 }
 
 int64_t tally_findings(const struct tally *tally)
@@ -124,41 +72,21 @@ static bool begin(struct run *run, struct error *error)
 {
     const struct verify_options *options = run->options;
     char since[CLOCK_TIME_SIZE];
-    struct params params = {0};
     clock_format_time(options->since_us, since);
-    params_text(&params, options->since_us != 0 ? since : NULL);
-    params_text(&params, options->aggregate_type);
-    params_text(&params, options->aggregate_id);
-    cJSON *begun = db_query_json(run->db, "SELECT outbox._verify_begin($1, $2, $3)", &params, error);
-    if (begun == NULL)
-        return false;
-    snprintf(run->id, sizeof run->id, "%s", json_text(begun, "run"));
-    run->pending = json_int(begun, "pending");
-    const cJSON *item;
-    bool succeeded = true;
-    cJSON_ArrayForEach (item, json_member(begun, "abandoned"))
-        succeeded = succeeded && discard(run->db, cJSON_GetStringValue(item), NULL, error);
-    cJSON_Delete(begun);
-    return succeeded;
-}
-
-static bool find_unaccounted(const struct run *run, struct error *error)
-{
-    int64_t passed = 0;
-    do {
-        struct params params = run_params(run, NULL);
-        params_int(&params, passed);
-        if (!db_query_int(run->db, "SELECT outbox._verify_unaccounted($1, nullif($2::bigint, 0))", &params,
-                          &passed, error))
-            return false;
-    } while (passed > 0);
-    return true;
+    bool begun = store_verify_begin(run->scope.store, options->since_us != 0 ? since : NULL,
+                                    options->aggregate_type, options->aggregate_id, &run->start, error);
+    run->scope.run = run->start.run.data;
+    const cJSON *id;
+    cJSON_ArrayForEach (id, run->start.abandoned)
+        begun = begun && store_verify_discard((struct scope){run->scope.store, id->valuestring, 0}, error);
+    return begun;
 }
 
 static bool scan_streams(struct run *run, struct error *error)
 {
     for (size_t i = 0; i < run->check_count; i++) {
         struct check *check = &run->checks[i];
+        check->scope = (struct scope){run->scope.store, run->scope.run, check->stream->id};
         if (!scan_stream(run, check, error))
             return false;
         for (size_t verdict = 0; verdict < VERDICTS; verdict++)
@@ -172,25 +100,19 @@ static bool scan_streams(struct run *run, struct error *error)
 
 static bool record_result(struct run *run, struct error *error)
 {
-    struct params params = run_params(run, NULL);
-    params_int(&params, run->tally.of[VERDICT_VERIFIED]);
-    struct param *streams = params_array(&params, ARRAY_INT2);
-    struct param *first_seqs = params_array(&params, ARRAY_INT8);
-    struct param *start_seqs = params_array(&params, ARRAY_INT8);
-    struct param *unchecked = params_array(&params, ARRAY_INT8);
-    for (const struct check *check = run->checks; check < run->checks + run->check_count; check++) {
-        array_add_int(streams, check->stream->id);
-        array_add_int(first_seqs, check->first_seq);
-        array_add_int(start_seqs, check->start_seq);
-        array_add_int(unchecked, check->unread.kind != ERROR_NONE ? check->unchecked : -1);
+    struct verify_outcome outcomes[TOPOLOGY_STREAMS_MAX];
+    for (size_t i = 0; i < run->check_count; i++) {
+        const struct check *check = &run->checks[i];
+        outcomes[i] = (struct verify_outcome){check->stream->id, check->first_seq, check->start_seq,
+                                              check->unread.kind != ERROR_NONE ? check->unchecked : -1};
     }
-    return db_query_int(run->db, "SELECT outbox._verify_finish($1, $2, $3, $4, $5, $6)", &params,
-                        &run->open_findings, error);
+    return store_verify_finish(run->scope, run->tally.of[VERDICT_VERIFIED], outcomes, run->check_count,
+                               &run->open_findings, error);
 }
 
 static bool conclude(const struct run *run, struct error *error)
 {
-    /* The report has said it all. */
+    /* The report has named the damage, so the error needs no text. */
     if (run_is_damaged(run) && run->options->action == VERIFY_REPORT)
         return error_set(error, ERROR_FINDING, "%s", "");
     for (size_t i = 0; i < run->check_count; i++) {
@@ -209,18 +131,23 @@ bool verify(struct db *db, struct broker *broker, const struct verify_options *o
      * to the kernel and be fetched again every time. */
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 #endif
-    struct run run = {.db = db, .broker = broker, .options = options, .topology = schema_topology(db, error)};
-    bool succeeded =
-        run.topology != NULL &&
-        (options->action == VERIFY_REPORT || db_execute(db, "SELECT outbox._require_home()", NULL, error)) &&
-        choose_streams(&run, error) && begin(&run, error) && find_unaccounted(&run, error) &&
-        scan_streams(&run, error) && record_result(&run, error) &&
-        (options->action == VERIFY_REPORT || resolve_run(&run, error)) && report_print(&run, error) &&
-        conclude(&run, error);
+    struct run run = {.scope.store = store_on_db(db),
+                      .broker = broker,
+                      .options = options,
+                      .topology = schema_topology(db, error)};
+    bool succeeded = run.topology != NULL &&
+                     (options->action == VERIFY_REPORT || store_require_home(run.scope.store, error)) &&
+                     choose_streams(&run, error) && begin(&run, error) &&
+                     store_verify_unaccounted(run.scope, error) && scan_streams(&run, error) &&
+                     record_result(&run, error) &&
+                     (options->action == VERIFY_REPORT || resolve_run(&run, error)) &&
+                     report_print(&run, error) && conclude(&run, error);
     /* If this fails, a later run clears up. */
     struct error ignored = {0};
-    if (run.id[0] != '\0')
-        run_discard(&run, NULL, &ignored);
+    if (run.scope.run != NULL)
+        store_verify_discard(run.scope, &ignored);
+    buffer_free(&run.start.run);
+    cJSON_Delete(run.start.abandoned);
     free(run.checks);
     topology_free(run.topology);
     return succeeded;

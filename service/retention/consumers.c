@@ -1,5 +1,5 @@
-/* Reads how far the consumers in hold_consumers have acknowledged. Every doubt becomes an entry with
- * a problem, which holds its whole stream. */
+/* Reads how far the consumers in hold_consumers have acknowledged. One whose place is in doubt gets an
+ * entry with a problem, and then holds its whole stream. */
 #include "pruner.h"
 
 #include "outboxd/json.h"
@@ -68,7 +68,7 @@ static bool is_filtered(const cJSON *config)
            cJSON_GetArraySize(json_member(config, "filter_subjects")) > 0;
 }
 
-bool retention_consumer_position(const cJSON *info, int64_t last_seq, int64_t *stream_seq)
+bool retention_consumer_place(const cJSON *info, int64_t last_seq, int64_t *stream_seq)
 {
     const cJSON *cluster = json_member(info, "cluster");
     const char *leader = json_text(cluster, "leader");
@@ -81,14 +81,14 @@ bool retention_consumer_position(const cJSON *info, int64_t last_seq, int64_t *s
     *stream_seq = MAX_OF(json_to_int(floor), 0);
     if (json_int(info, "num_ack_pending") > 0)
         return true;
-    /* The floor does not move over what a start position or a filter leaves out. */
+    /* The floor does not move over what its deliver policy or a filter leaves out. */
     *stream_seq = MAX_OF(*stream_seq, json_int(json_member(info, "delivered"), "stream_seq"));
     if (json_int(info, "num_pending") == 0 && is_filtered(json_member(info, "config")))
         *stream_seq = MAX_OF(*stream_seq, last_seq);
     return true;
 }
 
-/* What follow_max_deliver needs. */
+/* For _follow_max_deliver, which holds the messages that a consumer has given up. */
 static void add_redeliveries(cJSON *entry, const cJSON *info)
 {
     const cJSON *config = json_member(info, "config");
@@ -103,12 +103,11 @@ static void add_redeliveries(cJSON *entry, const cJSON *info)
                           cJSON_GetArraySize(json_member(json_member(info, "cluster"), "replicas")) > 0);
 }
 
-static void add_position(cJSON *found, const char *name, const cJSON *info, int64_t last_seq)
+static void add_place(cJSON *found, const char *name, const cJSON *info, int64_t last_seq)
 {
-    int64_t position = 0;
+    int64_t place = 0;
     int64_t reached = 0;
-    if (!retention_consumer_position(info, last_seq, &position) ||
-        !retention_consumer_position(info, 0, &reached)) {
+    if (!retention_consumer_place(info, last_seq, &place) || !retention_consumer_place(info, 0, &reached)) {
         struct error error = {0};
         error_set(&error, ERROR_FAILED, "it has no leader, or NATS did not say where it stands");
         add_problem(found, name, &error);
@@ -123,10 +122,10 @@ static void add_position(cJSON *found, const char *name, const cJSON *info, int6
     json_add_int(entry, "deliveries", json_int(json_member(info, "delivered"), "consumer_seq"));
     json_add_int(entry, "acknowledged", json_int(json_member(info, "ack_floor"), "consumer_seq"));
     json_add_int(entry, "backlog", json_int(info, "num_pending") + unacknowledged);
-    json_add_int(entry, "stream_seq", position);
+    json_add_int(entry, "stream_seq", place);
     json_add_int(entry, "reached_seq", reached);
     /* Wherever it began, the floor can be 0 until the first acknowledgement. One that begins with the last
-     * message can show no position at all. */
+     * message can show no place at all. */
     cJSON_AddBoolToObject(entry, "start_known",
                           reached > 0 ||
                               (unacknowledged == 0 && (policy == NULL || !text_starts_with(policy, "last"))));
@@ -136,8 +135,7 @@ static void add_position(cJSON *found, const char *name, const cJSON *info, int6
     add_redeliveries(entry, info);
 }
 
-/* How many consumers of a page did not answer; or -1 if one of them is not outboxd's own, and so may count.
- */
+/* How many consumers of a page did not answer; -1 if any of them is not outboxd's own, and so may hold. */
 static int count_missing(const cJSON *page)
 {
     const cJSON *missing = json_member(page, "missing");
@@ -165,7 +163,7 @@ static bool read_all(struct broker *broker, const char *stream, int64_t last_seq
         cJSON_ArrayForEach (info, consumers) {
             const char *name = json_text(json_member(info, "config"), "durable_name");
             if (name != NULL && *name != '\0')
-                add_position(found, name, info, last_seq);
+                add_place(found, name, info, last_seq);
         }
         int missing = count_missing(page);
         int listed = cJSON_GetArraySize(consumers) + missing;
@@ -198,7 +196,7 @@ static bool read_wanted(const struct survey *survey, const char *stream, int64_t
         if (info == NULL && error->kind == ERROR_UNAVAILABLE)
             return false;
         if (info != NULL)
-            add_position(found, name, info, last_seq);
+            add_place(found, name, info, last_seq);
         else if (error->api_code != API_CONSUMER_NOT_FOUND)
             add_problem(found, name, error);
         cJSON_Delete(info);
@@ -206,8 +204,8 @@ static bool read_wanted(const struct survey *survey, const char *stream, int64_t
     return true;
 }
 
-/* The stream is looked at twice. What was gone before the consumers were read, they cannot get any more.
- * What is gone afterwards, NATS may have moved them past. */
+/* Notes the stream's first sequence before and after reading its consumers. They can no longer get what was
+ * gone before, and NATS may have moved them past what was gone after. */
 static bool read_between(const struct survey *survey, const cJSON *planned, cJSON *reading, cJSON *found,
                          struct error *error)
 {
@@ -218,7 +216,7 @@ static bool read_between(const struct survey *survey, const cJSON *planned, cJSO
     if (!stream_describe(survey->broker, stream, &about, error))
         return false;
     stream_info_free(&about);
-    /* Its consumers, or their absence, would say nothing of those who read the events. */
+    /* Then this is not the stream that the events went to, and its consumers say nothing about them. */
     if (json_bool(planned, "in_use") && about.last_seq < json_int(planned, "sent_seq"))
         return error_set(
             error, ERROR_UNAVAILABLE,
@@ -273,16 +271,15 @@ static bool is_listed(const cJSON *readings, const char *name)
     return false;
 }
 
-cJSON *consumers_read(struct broker *broker, const char *outage, const cJSON *plan)
+cJSON *consumers_read(struct broker *broker, const char *outage, const struct prune_plan *plan)
 {
-    struct survey survey = {broker, outage, json_member(plan, "hold_consumers")};
-    const cJSON *streams = json_member(plan, "streams");
+    struct survey survey = {broker, outage, plan->hold_consumers};
     const cJSON *stream;
     cJSON *readings = cJSON_CreateArray();
-    cJSON_ArrayForEach (stream, streams)
+    cJSON_ArrayForEach (stream, plan->streams)
         cJSON_AddItemToArray(readings, read_stream(&survey, stream));
 
-    /* It may be about to be created, on any stream. */
+    /* A named consumer that no stream has may be about to be created, so it holds every stream in use. */
     struct error absent = {0};
     error_set(&absent, ERROR_FAILED,
               "no stream has a consumer of this name; create it, or change hold_consumers");
@@ -291,7 +288,7 @@ cJSON *consumers_read(struct broker *broker, const char *outage, const cJSON *pl
         if (strcmp(name->valuestring, "*") == 0 || is_listed(readings, name->valuestring))
             continue;
         int index = 0;
-        cJSON_ArrayForEach (stream, streams) {
+        cJSON_ArrayForEach (stream, plan->streams) {
             cJSON *reading = cJSON_GetArrayItem(readings, index++);
             if (json_bool(stream, "in_use"))
                 add_problem(cJSON_GetObjectItem(reading, "consumers"), name->valuestring, &absent);

@@ -11,53 +11,27 @@ enum {
     TRACE_MS = 500,    /* for tracing what they missed, before they are read anew */
 };
 
-cJSON *pruner_ask(struct pruner *pruner, const char *sql, struct params *params, struct error *error)
+void pruner_free(struct pruner *pruner)
 {
-    return pruner->link != NULL ? link_ask_json(pruner->link, sql, params, error)
-                                : db_query_json(pruner->db, sql, params, error);
+    cJSON_Delete(pruner->plan.hold_consumers);
+    cJSON_Delete(pruner->plan.streams);
+    pruner->plan = (struct prune_plan){0};
+    buffer_free(&pruner->floors);
 }
 
 bool pruner_plan(struct pruner *pruner, struct error *error)
 {
-    cJSON_Delete(pruner->plan);
-    buffer_clear(&pruner->floors);
-    pruner->plan = pruner_ask(pruner, "SELECT outbox._prune_plan()", NULL, error);
-    if (pruner->plan != NULL && !cJSON_IsNumber(json_member(pruner->plan, "revision")))
-        return error_set(error, ERROR_FAILED, "the outbox's tables have been emptied; run `outboxd migrate`");
-    return pruner->plan != NULL;
+    pruner_free(pruner);
+    return store_prune_plan(pruner->store, &pruner->plan, error) &&
+           (pruner->plan.revision != 0 ||
+            error_set(error, ERROR_FAILED, "the outbox's tables have been emptied; run `outboxd migrate`"));
 }
 
 /* A publisher reads the consumers even if nothing is ever pruned, to show their lag. */
 bool pruner_needs_nats(const struct pruner *pruner)
 {
-    return cJSON_GetArraySize(json_member(pruner->plan, "hold_consumers")) > 0 &&
-           (pruner->link != NULL || !json_bool(pruner->plan, "forever"));
-}
-
-static void add_json(struct params *params, const cJSON *item)
-{
-    char *text = cJSON_PrintUnformatted(item);
-    params_text(params, text);
-    cJSON_free(text);
-}
-
-static bool report_batch(struct pruner *pruner, const cJSON *stream, const cJSON *batch, int64_t until_ms,
-                         struct error *error)
-{
-    bool more;
-    do {
-        struct params params = {0};
-        params_int(&params, json_int(pruner->plan, "revision"));
-        add_json(&params, stream);
-        add_json(&params, batch);
-        cJSON *answer = pruner_ask(pruner, "SELECT outbox._prune_report($1, $2, $3)", &params, error);
-        if (answer == NULL)
-            return false;
-        more = strcmp(json_text(answer, "state"), "more") == 0;
-        cJSON_Delete(answer);
-    } while (more && clock_now_ms() < until_ms);
-    pruner->tracing |= more;
-    return true;
+    return cJSON_GetArraySize(pruner->plan.hold_consumers) > 0 &&
+           (pruner->in_publisher || !pruner->plan.forever);
 }
 
 static void note_reported(struct pruner *pruner, const cJSON *stream, const cJSON *consumer, cJSON *reported)
@@ -71,8 +45,8 @@ static void note_reported(struct pruner *pruner, const cJSON *stream, const cJSO
     if (problem == NULL)
         return;
     pruner->totals->unread++;
-    /* A publisher logs an outage where it meets it. */
-    if (pruner->link == NULL || !json_bool(consumer, "outage"))
+    /* A publisher has logged an outage already. */
+    if (!pruner->in_publisher || !json_bool(consumer, "outage"))
         log_warn("pruning is held back, since the position of consumer %s is unknown: %s", name, problem);
 }
 
@@ -88,24 +62,15 @@ static bool report_stream(struct pruner *pruner, cJSON *stream, cJSON *reported,
             note_reported(pruner, stream, consumers->child, reported);
             cJSON_AddItemToArray(batch, cJSON_DetachItemFromArray(consumers, 0));
         }
-        succeeded = report_batch(pruner, stream, batch, until_ms, error);
+        bool more;
+        do
+            succeeded = store_prune_report(pruner->store, pruner->plan.revision, stream, batch, &more, error);
+        while (more && clock_now_ms() < until_ms);
+        pruner->tracing |= more;
         cJSON_Delete(batch);
     }
     cJSON_Delete(consumers);
     return succeeded;
-}
-
-static bool ask_floors(struct pruner *pruner, const cJSON *reported, struct error *error)
-{
-    struct params params = {0};
-    params_int(&params, json_int(pruner->plan, "revision"));
-    add_json(&params, reported);
-    cJSON *floors = pruner_ask(pruner, "SELECT outbox._prune_floors($1, $2)", &params, error);
-    if (floors == NULL)
-        return false;
-    buffer_add_text(&pruner->floors, cJSON_GetStringValue(floors));
-    cJSON_Delete(floors);
-    return true;
 }
 
 bool pruner_read_floors(struct pruner *pruner, struct broker *broker, const char *outage, struct error *error)
@@ -116,13 +81,14 @@ bool pruner_read_floors(struct pruner *pruner, struct broker *broker, const char
         buffer_add_text(&pruner->floors, "{}");
         return true;
     }
-    cJSON *streams = consumers_read(broker, outage, pruner->plan);
+    cJSON *streams = consumers_read(broker, outage, &pruner->plan);
     cJSON *reported = cJSON_CreateArray();
     int64_t until_ms = clock_now_ms() + TRACE_MS;
     bool succeeded = true;
     for (cJSON *stream = streams->child; succeeded && stream != NULL; stream = stream->next)
         succeeded = report_stream(pruner, stream, reported, until_ms, error);
-    succeeded = succeeded && ask_floors(pruner, reported, error);
+    succeeded = succeeded &&
+                store_prune_floors(pruner->store, pruner->plan.revision, reported, &pruner->floors, error);
     cJSON_Delete(reported);
     cJSON_Delete(streams);
     return succeeded;
@@ -145,41 +111,15 @@ void pruner_count(struct pruner *pruner, const cJSON *pruned)
     totals->capped += json_int(pruned, "capped");
 }
 
-static enum step_result read_result(const cJSON *answer)
+enum step_result pruner_step(struct pruner *pruner, bool sweeping, int64_t *after, struct error *error)
 {
-    const char *state = json_text(answer, "state");
-    if (state == NULL || strcmp(state, "done") == 0)
-        return STEP_DONE;
-    if (strcmp(state, "more") == 0)
-        return cJSON_IsFalse(json_member(answer, "progress")) ? STEP_FRUITLESS : STEP_PROGRESS;
-    return strcmp(state, "busy") == 0 ? STEP_BUSY : STEP_STALE;
-}
-
-enum step_result pruner_step(struct pruner *pruner, bool sweeping, int64_t *position, struct error *error)
-{
-    struct params params = {0};
     REQUIRE(pruner->floors.length > 0);
-    params_int(&params, json_int(pruner->plan, "revision"));
-    params_text(&params, buffer_text(&pruner->floors));
-    if (sweeping)
-        params_int(&params, *position);
-    else
-        params_text(&params, NULL);
-    cJSON *answer = pruner_ask(pruner, "SELECT outbox._prune_step($1, $2, $3)", &params, error);
-    if (answer == NULL)
-        return STEP_FAILED;
-    enum step_result result = read_result(answer);
-    pruner_count(pruner, json_member(answer, "pruned"));
-    if (result != STEP_BUSY && result != STEP_STALE)
-        *position = json_int(answer, "next");
-    cJSON_Delete(answer);
+    cJSON *pruned;
+    enum step_result result = store_prune_step(pruner->store, pruner->plan.revision, pruner->floors.data,
+                                               sweeping, after, &pruned, error);
+    pruner_count(pruner, pruned);
+    cJSON_Delete(pruned);
     return result;
-}
-
-void pruner_free(struct pruner *pruner)
-{
-    cJSON_Delete(pruner->plan);
-    buffer_free(&pruner->floors);
 }
 
 void retention_warn_of_cap(const cJSON *status)

@@ -181,7 +181,7 @@ static void test_any_bytes_give_a_bounded_record(void **state)
 /* Returns how many messages truly followed their predecessors, and were not seen to. */
 static int64_t count_forgotten(uint32_t aggregates, int messages)
 {
-    struct sightings *sightings = sightings_new();
+    struct last_seen *last_seen = last_seen_new();
     int64_t *last = memory_zeroed(aggregates, sizeof *last);
     int64_t forgotten = 0;
     for (int i = 0; i < messages; i++) {
@@ -189,18 +189,18 @@ static int64_t count_forgotten(uint32_t aggregates, int messages)
         struct record record = {.aggregate_seq = last[aggregate] + (draw(5) == 0 ? 2 : 1),
                                 .aggregate_id = {0, sizeof aggregate}};
         bool follows;
-        sightings_note(sightings, (const char *)&aggregate, &record, 1, &follows);
+        last_seen_note(last_seen, (const char *)&aggregate, &record, 1, &follows);
         bool truly = record.aggregate_seq == last[aggregate] + 1;
         assert_true(truly || !follows);
         forgotten += truly && !follows;
         last[aggregate] = record.aggregate_seq;
     }
     free(last);
-    sightings_free(sightings);
+    last_seen_free(last_seen);
     return forgotten;
 }
 
-static void test_sightings_may_forget_but_never_invent_a_predecessor(void **state)
+static void test_last_seen_may_forget_but_never_invent_a_predecessor(void **state)
 {
     (void)state;
     assert_int_equal(count_forgotten(1000, 50000), 0);
@@ -234,7 +234,7 @@ int main(void)
         cmocka_unit_test(test_any_changed_byte_changes_the_record),
         cmocka_unit_test(test_fields_cannot_borrow_from_each_other),
         cmocka_unit_test(test_any_bytes_give_a_bounded_record),
-        cmocka_unit_test(test_sightings_may_forget_but_never_invent_a_predecessor),
+        cmocka_unit_test(test_last_seen_may_forget_but_never_invent_a_predecessor),
         cmocka_unit_test(test_reply_subjects_give_their_numbers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

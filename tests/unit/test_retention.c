@@ -45,7 +45,7 @@ static void test_the_position_never_passes_a_needed_message(void **state)
         }
         cJSON *info = describe(floor, read_up_to, unacknowledged, pending, filtered);
         int64_t position = -1;
-        assert_true(retention_consumer_position(info, LAST, &position));
+        assert_true(retention_consumer_place(info, LAST, &position));
         assert_in_range(position, first_needed > LAST ? LAST : floor, first_needed - 1);
         cJSON_Delete(info);
     }
@@ -56,7 +56,7 @@ static void test_messages_that_expired_unread_are_still_needed(void **state)
     (void)state;
     cJSON *info = describe(2, 2, 0, 0, false);
     int64_t position = -1;
-    assert_true(retention_consumer_position(info, 9, &position));
+    assert_true(retention_consumer_place(info, 9, &position));
     assert_int_equal(position, 2);
     cJSON_Delete(info);
 }
@@ -72,10 +72,10 @@ static void test_a_partial_or_leaderless_answer_is_no_position(void **state)
             cJSON_DeleteItemFromObject(info, members[i]);
         else
             cJSON_AddObjectToObject(info, "cluster");
-        assert_false(retention_consumer_position(info, 9, &position));
+        assert_false(retention_consumer_place(info, 9, &position));
         cJSON_Delete(info);
     }
-    assert_false(retention_consumer_position(NULL, 9, &position));
+    assert_false(retention_consumer_place(NULL, 9, &position));
 }
 
 int main(void)

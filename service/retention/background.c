@@ -3,8 +3,8 @@
 #include "pruner.h"
 
 #include "outboxd/clock.h"
-#include "outboxd/json.h"
 #include "outboxd/log.h"
+#include "outboxd/store/status.h"
 
 #include <inttypes.h>
 
@@ -36,10 +36,10 @@ static enum step_result sweep(struct pruner *pruner, struct retention_pace *pace
 static enum step_result advance(struct pruner *pruner, struct error *error)
 {
     int64_t began_ms = clock_now_ms();
-    int64_t position = 0;
+    int64_t after = 0;
     enum step_result result;
     do
-        result = pruner_step(pruner, false, &position, error);
+        result = pruner_step(pruner, false, &after, error);
     while (result == STEP_PROGRESS && clock_now_ms() - began_ms < SLICE_MS);
     return result;
 }
@@ -49,7 +49,7 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
     struct retention_pace *pace = run->argument;
     bool lacked_nats = pace->lacked_nats;
     pace->lacked_nats = run->broker == NULL && pruner_needs_nats(pruner);
-    /* A publisher that has only just started, or is reconnecting, has no outage to report yet. */
+    /* The publisher may only be starting or reconnecting, so report an outage from the second run on. */
     if (pace->lacked_nats && !lacked_nats) {
         run->pause_ms = RETRY_MS;
         return true;
@@ -58,7 +58,7 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
         return false;
     if (pruner->tracing)
         run->pause_ms = 0;
-    if (json_bool(pruner->plan, "forever"))
+    if (pruner->plan.forever)
         return true;
     enum step_result swept = sweep(pruner, pace, &run->error);
     /* While the sweep is deleting, the front would only add to the leftovers of the same aggregates. */
@@ -72,7 +72,7 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
                   pruner->totals->newest);
     if (pruner->totals->capped == 0)
         return true;
-    cJSON *status = pruner_ask(pruner, "SELECT outbox.retention_status()::json", NULL, &run->error);
+    cJSON *status = store_retention_status(pruner->store, &run->error);
     bool known = status != NULL;
     retention_warn_of_cap(status);
     cJSON_Delete(status);
@@ -82,7 +82,7 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
 static bool work(struct chore_run *run)
 {
     struct retention_totals totals = {0};
-    struct pruner pruner = {.link = run->link, .totals = &totals};
+    struct pruner pruner = {.store = store_on_link(run->link), .in_publisher = true, .totals = &totals};
     bool succeeded = pruner_plan(&pruner, &run->error) && prune(&pruner, run);
     pruner_free(&pruner);
     return succeeded;
