@@ -12,7 +12,7 @@ struct subject {
     int64_t newest_seq; /* 0 unless the subject is full */
 };
 
-/* The latest answers: with no aggregate id in the template, a few subjects explain all holes. */
+/* The latest answers. If the template has no aggregate id, a few subjects explain all holes. */
 struct answers {
     struct subject subjects[REMEMBERED];
     size_t asked;

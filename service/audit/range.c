@@ -3,7 +3,9 @@
 #include "outboxd/memory.h"
 #include "outboxd/task.h"
 
+#include <errno.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 enum {
@@ -21,13 +23,9 @@ struct comparer {
     struct error error;
     struct range ranges[RANGES];
     struct verify_message messages[RANGE_MESSAGES]; /* of the range being compared */
-
-    pthread_mutex_t lock; /* for the rest */
-    pthread_cond_t changed;
-    size_t given;
-    size_t compared;
-    bool ended;
-    bool failed;
+    sem_t empty, filled; /* count ranges. `filled` is posted once more at the end */
+    _Atomic size_t given;
+    _Atomic bool failed;
 };
 
 static bool checksums_agree(struct scope scope, const struct range *range, bool *agree, struct error *error)
@@ -131,24 +129,22 @@ static bool compare(struct comparer *comparer, const struct range *range, struct
     return doubtful == 0 || store_verify_order(check->scope, comparer->messages, doubtful, error);
 }
 
+static void await(sem_t *semaphore)
+{
+    while (sem_wait(semaphore) != 0)
+        REQUIRE(errno == EINTR);
+}
+
 static void *work(void *argument)
 {
     struct comparer *comparer = argument;
-    pthread_mutex_lock(&comparer->lock);
-    while (!comparer->failed && (comparer->compared < comparer->given || !comparer->ended)) {
-        if (comparer->compared == comparer->given) {
-            pthread_cond_wait(&comparer->changed, &comparer->lock);
-            continue;
-        }
-        const struct range *range = &comparer->ranges[comparer->compared % RANGES];
-        pthread_mutex_unlock(&comparer->lock);
-        bool compared = compare(comparer, range, &comparer->error);
-        pthread_mutex_lock(&comparer->lock);
-        comparer->compared++;
-        comparer->failed = !compared;
-        pthread_cond_broadcast(&comparer->changed);
+    for (size_t next = 0; !comparer->failed; next++) {
+        await(&comparer->filled);
+        if (next == comparer->given)
+            break;
+        comparer->failed = !compare(comparer, &comparer->ranges[next % RANGES], &comparer->error);
+        sem_post(&comparer->empty);
     }
-    pthread_mutex_unlock(&comparer->lock);
     return NULL;
 }
 
@@ -157,53 +153,42 @@ struct comparer *comparer_start(const struct run *run, struct check *check)
     struct comparer *comparer = memory_zeroed(1, sizeof *comparer);
     comparer->run = run;
     comparer->check = check;
-    pthread_mutex_init(&comparer->lock, NULL);
-    pthread_cond_init(&comparer->changed, NULL);
+    sem_init(&comparer->empty, 0, RANGES);
+    sem_init(&comparer->filled, 0, 0);
     comparer->started = task_create_thread(&comparer->thread, work, comparer, &comparer->error);
-    if (!comparer->started)
-        comparer->failed = true;
     return comparer;
 }
 
 /* The wait is bounded by the deadlines of the thread's statements and requests. */
 struct range *comparer_take(struct comparer *comparer)
 {
-    pthread_mutex_lock(&comparer->lock);
-    while (!comparer->failed && comparer->given - comparer->compared == RANGES)
-        pthread_cond_wait(&comparer->changed, &comparer->lock);
-    struct range *range = comparer->failed ? NULL : &comparer->ranges[comparer->given % RANGES];
-    pthread_mutex_unlock(&comparer->lock);
-    if (range != NULL) {
-        buffer_clear(&range->bytes);
-        range->count = 0;
-    }
+    await(&comparer->empty);
+    if (!comparer->started || comparer->failed)
+        return NULL;
+    struct range *range = &comparer->ranges[comparer->given % RANGES];
+    buffer_clear(&range->bytes);
+    range->count = 0;
     return range;
 }
 
 void comparer_give(struct comparer *comparer)
 {
-    pthread_mutex_lock(&comparer->lock);
     comparer->given++;
-    pthread_cond_broadcast(&comparer->changed);
-    pthread_mutex_unlock(&comparer->lock);
+    sem_post(&comparer->filled);
 }
 
 bool comparer_finish(struct comparer *comparer, struct error *error)
 {
-    pthread_mutex_lock(&comparer->lock);
-    comparer->ended = true;
-    pthread_cond_broadcast(&comparer->changed);
-    pthread_mutex_unlock(&comparer->lock);
+    sem_post(&comparer->filled);
     if (comparer->started)
         pthread_join(comparer->thread, NULL);
-
     bool succeeded = comparer->error.kind == ERROR_NONE;
     if (!succeeded)
         *error = comparer->error;
     for (size_t i = 0; i < RANGES; i++)
         buffer_free(&comparer->ranges[i].bytes);
-    pthread_mutex_destroy(&comparer->lock);
-    pthread_cond_destroy(&comparer->changed);
+    sem_destroy(&comparer->empty);
+    sem_destroy(&comparer->filled);
     free(comparer);
     return succeeded;
 }

@@ -232,8 +232,10 @@ static void print_outcome(const struct run *run)
         printf("Accepted %" PRId64 " finding%s, on record.\n", run->resolved, plural(run->resolved));
 }
 
-static bool print_text(const struct run *run, struct error *error)
+bool report_print(const struct run *run, struct error *error)
 {
+    if (run->options->json)
+        return print_json(run, error);
     if (!print_findings(run, error))
         return false;
     int64_t unlisted = tally_findings(&run->tally) - run->options->limit;
@@ -244,9 +246,4 @@ static bool print_text(const struct run *run, struct error *error)
     print_not_verified(run);
     print_outcome(run);
     return true;
-}
-
-bool report_print(const struct run *run, struct error *error)
-{
-    return run->options->json ? print_json(run, error) : print_text(run, error);
 }

@@ -213,29 +213,23 @@ static void free_recorded(struct verify_stream *recorded)
 }
 
 /* A loss that is declared during a pass gives out sequences again, and a new source makes our
- * messages look foreign. Either voids the pass. */
-static bool try_pass(const struct run *run, struct check *check, bool *steady, struct error *error)
-{
-    struct verify_stream before = {0}, after = {0};
-    bool succeeded = store_verify_stream(check->scope, &before, error) && pass(run, check, &before, error) &&
-                     store_verify_stream(check->scope, &after, error);
-    *steady = after.era == before.era && cJSON_Compare(before.sources, after.sources, true);
-    free_recorded(&before);
-    free_recorded(&after);
-    return succeeded;
-}
-
+ * messages look foreign. After either, the pass is repeated. */
 static bool pass_undisturbed(const struct run *run, struct check *check, struct error *error)
 {
     for (int attempt = 1;; attempt++) {
-        bool steady;
-        if (!try_pass(run, check, &steady, error))
-            return false;
-        if (!steady && attempt == ATTEMPTS)
+        struct verify_stream before = {0}, after = {0};
+        bool succeeded = store_verify_stream(check->scope, &before, error) &&
+                         pass(run, check, &before, error) && store_verify_stream(check->scope, &after, error);
+        bool disturbed = after.era != before.era || !cJSON_Compare(before.sources, after.sources, true);
+        free_recorded(&before);
+        free_recorded(&after);
+        if (!succeeded || !disturbed)
+            return succeeded;
+        if (attempt == ATTEMPTS) {
             error_set(&check->unread, ERROR_UNAVAILABLE,
                       "it kept losing data, or the source kept changing, while it was read");
-        if (steady || attempt == ATTEMPTS)
             return true;
+        }
         log_info("stream %s: it lost data, or the source changed, while it was read; starting again",
                  check->stream->name);
         if (!store_verify_discard(check->scope, error))

@@ -51,18 +51,17 @@ bool run_found_regained(const struct run *run, const struct check *check)
 
 static bool choose_streams(struct run *run, struct error *error)
 {
-    const char *const *named = run->options->streams;
-    for (const char *const *name = named; *name != NULL; name++) {
-        if (topology_find_stream(run->topology, *name) == NULL)
+    bool chosen[TOPOLOGY_STREAMS_MAX] = {0};
+    for (const char *const *name = run->options->streams; *name != NULL; name++) {
+        const struct topology_stream *stream = topology_find_stream(run->topology, *name);
+        if (stream == NULL)
             return error_set(error, ERROR_USAGE, "--stream: this outbox has never used a stream %s", *name);
+        chosen[stream->id] = true;
     }
     run->checks = memory_zeroed(run->topology->stream_count, sizeof *run->checks);
     for (size_t i = 0; i < run->topology->stream_count; i++) {
         const struct topology_stream *stream = &run->topology->streams[i];
-        bool chosen = named[0] == NULL;
-        for (const char *const *name = named; *name != NULL && !chosen; name++)
-            chosen = strcmp(*name, stream->name) == 0;
-        if (chosen)
+        if (chosen[stream->id] || run->options->streams[0] == NULL)
             run->checks[run->check_count++].stream = stream;
     }
     return true;

@@ -7,9 +7,7 @@
 #include "outboxd/stream.h"
 #include "outboxd/text.h"
 
-enum {
-    LISTED_MAX = 10000, /* consumers of one stream, for `*` */
-};
+#define LISTED_MAX 10000 /* consumers of one stream, for `*` */
 
 struct survey {
     struct broker *broker;
@@ -61,13 +59,6 @@ static void add_problem(cJSON *found, const char *name, const struct error *erro
                           error->kind == ERROR_UNAVAILABLE || error->api_code == API_STREAM_NOT_FOUND);
 }
 
-static bool is_filtered(const cJSON *config)
-{
-    const char *filter = json_text(config, "filter_subject");
-    return (filter != NULL && *filter != '\0') ||
-           cJSON_GetArraySize(json_member(config, "filter_subjects")) > 0;
-}
-
 bool retention_consumer_place(const cJSON *info, int64_t last_seq, int64_t *stream_seq)
 {
     const cJSON *cluster = json_member(info, "cluster");
@@ -83,7 +74,11 @@ bool retention_consumer_place(const cJSON *info, int64_t last_seq, int64_t *stre
         return true;
     /* The floor does not move over what its deliver policy or a filter leaves out. */
     *stream_seq = MAX_OF(*stream_seq, json_int(json_member(info, "delivered"), "stream_seq"));
-    if (json_int(info, "num_pending") == 0 && is_filtered(json_member(info, "config")))
+    const cJSON *config = json_member(info, "config");
+    const char *filter = json_text(config, "filter_subject");
+    bool filtered =
+        (filter != NULL && *filter != '\0') || cJSON_GetArraySize(json_member(config, "filter_subjects")) > 0;
+    if (filtered && json_int(info, "num_pending") == 0)
         *stream_seq = MAX_OF(*stream_seq, last_seq);
     return true;
 }

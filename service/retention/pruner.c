@@ -124,9 +124,8 @@ enum step_result pruner_step(struct pruner *pruner, bool sweeping, int64_t *afte
 
 void retention_warn_of_cap(const cJSON *status)
 {
-    const cJSON *holds = json_member(status, "holds");
     const cJSON *holder;
-    cJSON_ArrayForEach (holder, holds) {
+    cJSON_ArrayForEach (holder, json_member(status, "holds")) {
         if (json_bool(holder, "capped"))
             log_warn("retention_max (%s) has pruned events that %s %s still wanted, and they cannot be "
                      "replayed; move it on or remove it, or raise retention_max",
