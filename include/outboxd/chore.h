@@ -1,5 +1,5 @@
-/* Background work of a publisher, such as pruning. A chore runs on a task, one run at a time, and
- * may block. It shares the publisher's one database connection through link_ask, so events wait
+/* A background job, such as pruning. It runs on a task, one run at a time, and
+ * may block. It shares its outbox's one database connection through link_ask, so events wait
  * while one of its statements runs: keep each to a few milliseconds. */
 #pragma once
 
@@ -10,14 +10,14 @@ struct chore_run {
     void *argument;
     struct link *link;
     struct broker *broker; /* NULL while NATS is down */
-    /* The chore may shorten this for the next run, to 0 while it has more to do. */
+    /* The job may shorten this for the next run, to 0 while it has more to do. */
     int64_t pause_ms;
     struct error error; /* logged by the publisher if `work` returns false */
 };
 
 enum chore_scope {
-    CHORE_LEADER,  /* only the holder of lane 0, which is one publisher but for a moment in a takeover */
-    CHORE_HOLDERS, /* every publisher that holds a lane, and all while the database may be a copy */
+    CHORE_LEADER,  /* only the owner of lane 0, which is one publisher but for a moment in a takeover */
+    CHORE_HOLDERS, /* every publisher that owns a lane, and all while the database may be a copy */
 };
 
 struct chore {

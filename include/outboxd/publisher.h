@@ -1,4 +1,5 @@
-/* The publisher: one libevent loop that carries out what the relay decides. */
+/* The publisher: a process whose one libevent loop carries out what the relays of its outboxes decide. One
+ * outbox is configured, and the background jobs and stats below are its. */
 #pragma once
 
 #include "outboxd/chore.h"

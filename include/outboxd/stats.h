@@ -1,4 +1,5 @@
-/* What a publisher has counted since it started, and how it stands. Only the loop touches it. */
+/* An outbox's counters and gauges in this process. Only the loop touches them, and the publisher only writes.
+ */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +10,7 @@ enum fault_kind {
     FAULT_NATS,        /* a failed or lost connection */
     FAULT_STREAM,      /* a stream could not be checked, created or read back */
     FAULT_REFUSED,     /* an event was parked */
-    FAULT_UNAVAILABLE, /* a send was turned away for now */
+    FAULT_UNAVAILABLE, /* a send must be retried later */
     FAULT_TIMEOUT,     /* a send got no answer */
     FAULT_LEASE,       /* lanes were lost without being handed over */
     FAULT_CHORE,       /* background work, such as pruning, failed */

@@ -1,5 +1,5 @@
 /* When the home check runs, and what a publisher does while its database may be a copy. */
-#include "state.h"
+#include "outbox.h"
 
 #include "outboxd/json.h"
 
@@ -8,48 +8,40 @@
 enum {
     /* A home asks this often, to find a copy that began while its own publishers were away. */
     ASK_MS = 5000,
-    LOOK_MS = 100,
+    POLL_MS = 100,
     RETRY_MS = 500,
     PATIENCE_MS = 3000,
 };
 
 /* A check under way. */
 struct home_task {
-    struct publisher *publisher;
+    struct outbox *outbox;
     struct connection *connection;
     char *source;
     bool succeeded;
     struct home_check check;
 };
 
-static bool has_channel_of(const struct connection *connection, const char *source)
+static bool is_open_for(const struct home_channel *home, const char *source)
 {
-    return connection->channel_source != NULL && strcmp(connection->channel_source, source) == 0;
-}
-
-void home_close_channel(struct connection *connection)
-{
-    channel_close(connection->channel);
-    free(connection->channel_source);
-    connection->channel = NULL;
-    connection->channel_source = NULL;
+    return home->source != NULL && strcmp(home->source, source) == 0;
 }
 
 static void work(void *argument)
 {
     struct home_task *task = argument;
-    struct connection *connection = task->connection;
+    struct home_channel *home = &task->connection->homes[task->outbox->number];
     struct error *error = &task->check.error;
-    if (!has_channel_of(connection, task->source)) {
-        home_close_channel(connection);
-        connection->channel = channel_open(task->check.broker, task->source, error);
-        if (connection->channel == NULL && error->kind != ERROR_DENIED)
+    if (!is_open_for(home, task->source)) {
+        home_channel_close(home);
+        home->channel = channel_open(task->check.broker, task->source, error);
+        if (home->channel == NULL && error->kind != ERROR_DENIED)
             return;
-        if (connection->channel == NULL)
+        if (home->channel == NULL)
             log_warn("%s, so a snapshot of the database that runs beside it may go unnoticed", error->text);
-        connection->channel_source = memory_copy_text(task->source);
+        home->source = memory_copy_text(task->source);
     }
-    task->check.channel = connection->channel;
+    task->check.channel = home->channel;
     task->succeeded = home_check_run(&task->check);
 }
 
@@ -57,25 +49,25 @@ static void done(void *argument)
 {
     struct home_task *task = argument;
     struct home_check *check = &task->check;
-    struct publisher *publisher = task->publisher;
-    struct home *home = &publisher->home;
+    struct outbox *outbox = task->outbox;
+    struct home *home = &outbox->home;
     int64_t now_ms = clock_now_ms();
     home->running = NULL;
-    home->look_ms = task->succeeded ? 0 : now_ms + RETRY_MS;
-    publisher->busy_tasks--;
-    publisher->stats.epochs_started += check->new_epoch;
+    home->poll_ms = task->succeeded ? 0 : now_ms + RETRY_MS;
+    outbox->publisher->busy_tasks--;
+    outbox->stats.epochs_started += check->new_epoch;
     if (task->succeeded || check->cancelled) {
         home->failing_since_ms = 0;
     } else if (check->whole) {
         home->failing_since_ms = home->failing_since_ms != 0 ? home->failing_since_ms : now_ms;
-        publisher->stats.faults[FAULT_STREAM]++;
+        outbox->stats.faults[FAULT_STREAM]++;
         log_warn(
             "not sending until it is known that this database is neither a copy nor behind its streams: %s",
             check->error.text);
     }
     if (check->changed) {
         home->state = HOME_UNKNOWN;
-        lease_beat(publisher);
+        outbox_request_heartbeat(outbox);
     }
     connection_put(task->connection);
     for (size_t i = 0; i < check->stream_count; i++)
@@ -83,21 +75,21 @@ static void done(void *argument)
     free(check->source_header);
     free(task->source);
     free(task);
-    publisher_step(publisher);
+    publisher_step(outbox->publisher);
 }
 
-static void start(struct publisher *publisher, bool ask, int64_t now_ms)
+static void start(struct outbox *outbox, bool ask, int64_t now_ms)
 {
-    struct home *home = &publisher->home;
-    const struct topology *topology = publisher->topology;
+    struct home *home = &outbox->home;
+    const struct topology *topology = outbox->topology;
     struct home_task *task = memory_zeroed(1, sizeof *task);
     struct home_check *check = &task->check;
-    task->publisher = publisher;
-    task->connection = connection_take(publisher);
+    task->outbox = outbox;
+    task->connection = connection_take(outbox->publisher);
     task->source = memory_copy_text(topology->source);
-    check->store = store_on_link(publisher->link);
+    check->store = store_on_link(outbox->link);
     check->broker = sender_broker(task->connection->sender);
-    check->boot = publisher->lease.boot;
+    check->boot = outbox->lease.boot;
     check->ask = ask;
     check->whole = home->state == HOME_UNCHECKED;
     check->impatient = home->failing_since_ms != 0 && now_ms - home->failing_since_ms >= PATIENCE_MS;
@@ -109,47 +101,48 @@ static void start(struct publisher *publisher, bool ask, int64_t now_ms)
     }
     home->ask_ms = ask ? now_ms + ASK_MS : home->ask_ms;
     home->running = check;
-    publisher->busy_tasks++;
-    task_start(publisher->pool, TASK_JOB, work, done, task);
+    outbox->publisher->busy_tasks++;
+    task_start(outbox->publisher->pool, TASK_JOB, work, done, task);
 }
 
-/* Heartbeats call for a step often enough, so this needs no timer. */
-void home_step(struct publisher *publisher, int64_t now_ms)
+/* Each heartbeat causes a step, so this needs no wake time. */
+void home_step(struct outbox *outbox, int64_t now_ms)
 {
-    struct home *home = &publisher->home;
-    const struct connection *connection = publisher->connection;
-    if (home->running != NULL || home->state == HOME_UNKNOWN || connection == NULL || publisher->loading ||
-        publisher->ending.phase > PHASE_DRAINING || now_ms < home->look_ms)
+    struct home *home = &outbox->home;
+    const struct connection *connection = outbox->publisher->connection;
+    if (home->running != NULL || home->state == HOME_UNKNOWN || connection == NULL ||
+        outbox->topology_state != TOPOLOGY_CURRENT || outbox_is_stopping(outbox) || now_ms < home->poll_ms)
         return;
-    home->look_ms = now_ms + LOOK_MS;
+    home->poll_ms = now_ms + POLL_MS;
     bool ask = home->state == HOME_UNCHECKED ||
-               (home->state == HOME_HERE && now_ms >= home->ask_ms && lease_is_first(publisher));
-    if (ask || !has_channel_of(connection, publisher->topology->source) ||
-        (connection->channel != NULL && channel_has_news(connection->channel)))
-        start(publisher, ask, now_ms);
+               (home->state == HOME_HERE && now_ms >= home->ask_ms && outbox_is_leader(outbox));
+    const struct home_channel *own = &connection->homes[outbox->number];
+    if (ask || !is_open_for(own, outbox->topology->source) ||
+        (own->channel != NULL && channel_has_news(own->channel)))
+        start(outbox, ask, now_ms);
 }
 
-void home_cancel(struct publisher *publisher)
+void home_cancel(struct outbox *outbox)
 {
-    publisher->home.state = HOME_UNKNOWN;
-    if (publisher->home.running != NULL)
-        publisher->home.running->cancelled = true;
+    outbox->home.state = HOME_UNKNOWN;
+    if (outbox->home.running != NULL)
+        outbox->home.running->cancelled = true;
 }
 
-void home_take_status(struct publisher *publisher, const cJSON *status)
+void home_take_status(struct outbox *outbox, const cJSON *status)
 {
     const char *state = json_text(status, "state");
     bool doubt = state != NULL && strcmp(state, "doubt") == 0;
-    publisher->home.state = doubt                                         ? HOME_IN_DOUBT
-                            : state != NULL && strcmp(state, "home") == 0 ? HOME_HERE
-                                                                          : HOME_UNCHECKED;
-    if (publisher->stats.in_doubt && !doubt)
+    outbox->home.state = doubt                                         ? HOME_IN_DOUBT
+                         : state != NULL && strcmp(state, "home") == 0 ? HOME_HERE
+                                                                       : HOME_UNCHECKED;
+    if (outbox->home.was_in_doubt && !doubt)
         log_info("this database is no longer in doubt");
-    publisher->stats.in_doubt = doubt;
+    outbox->home.was_in_doubt = doubt;
     if (doubt) {
         struct error error;
         error_set(&error, ERROR_FAILED, "%s. %s", json_text(status, "problem"), json_text(status, "remedy"));
-        if (!ending_give_up_drain(publisher, &error))
+        if (!outbox_give_up_drain(outbox, &error))
             log_error("%s", error.text);
     }
 }

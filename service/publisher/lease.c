@@ -1,208 +1,156 @@
-/* The heartbeat: holding, claiming and handing over lanes. */
-#include "state.h"
+#include "outbox.h"
 
 #include "outboxd/json.h"
 #include "outboxd/schema.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 enum {
     /* Free lanes are claimed within this time, and fifty publishers make under 100 queries a second. */
-    BEAT_MS = 600,
+    HEARTBEAT_MS = 600,
     /* A publisher without NATS keeps its lanes this long, in case it is only a reconnection. */
     NATS_GRACE_MS = 2000,
 };
 
-void lease_forget(struct publisher *publisher)
-{
-    publisher->lease.boot = 0;
-    tenure_forget(&publisher->lease.tenure, publisher->relay);
-    publisher->stats.lanes_held = 0;
-    home_cancel(publisher);
-}
-
-bool lease_is_first(const struct publisher *publisher)
-{
-    return publisher->lease.tenure.holds[0] == HOLD_SERVING;
-}
-
-void lease_shrink(struct publisher *publisher, int keep)
-{
-    tenure_shrink(&publisher->lease.tenure, publisher->relay, keep);
-}
-
 /* Takes over the lanes that the database says are ours. False if one was taken from us. */
-static bool take_lanes(struct publisher *publisher, const cJSON *result)
+static bool take_lanes(struct outbox *outbox, const struct store_lease *result)
 {
     struct grant grant = {
-        .share = publisher->ending.phase <= PHASE_DRAINING ? (int)json_int(result, "share") : 0,
-        .lease_ms = publisher->config.lease_ms,
+        .share = !outbox_is_stopping(outbox) ? (int)result->share : 0,
+        .lease_ms = outbox->publisher->config.lease_ms,
     };
-    const cJSON *token = cJSON_GetArrayItem(json_member(result, "tokens"), 0);
+    const cJSON *token = cJSON_GetArrayItem(result->tokens, 0);
     const cJSON *item;
-    cJSON_ArrayForEach (item, json_member(result, "lanes")) {
+    cJSON_ArrayForEach (item, result->lanes) {
         grant.tokens[(uint64_t)json_to_int(item) % TOPOLOGY_LANES_MAX] = json_to_int(token);
         token = token != NULL ? token->next : NULL;
     }
-    return tenure_renew(&publisher->lease.tenure, publisher->relay, &grant, clock_now_us());
+    return tenure_renew(&outbox->lease.tenure, outbox->relay, &grant, clock_now_us());
 }
 
-static void take_result(struct publisher *publisher, const cJSON *result)
+static void take_result(struct outbox *outbox, const struct store_lease *result)
 {
-    struct lease *lease = &publisher->lease;
+    struct lease *lease = &outbox->lease;
     struct error error;
-    int held = publisher->stats.lanes_held;
-    if (!schema_check_oldest(json_int(result, "oldest_binary"), &error)) {
-        session_fail(publisher, &error);
+    int before = outbox->lease.lane_count;
+    if (!schema_check_oldest(result->oldest_binary, &error)) {
+        session_fail(outbox, &error);
         return;
     }
     if (lease->boot == 0)
-        lease->boot = json_int(result, "boot");
-    session_check(publisher, result);
-    if (lease->session != publisher->session)
+        lease->boot = result->boot;
+    session_check(outbox, result->boot, result->revision);
+    if (lease->session != outbox->session)
         return;
-    if (!take_lanes(publisher, result)) {
-        publisher->stats.faults[FAULT_LEASE]++;
+    if (!take_lanes(outbox, result)) {
+        outbox->stats.faults[FAULT_LEASE]++;
         log_warn(
             "the lease ran out, and the lanes were taken over: this process or the database was stalled");
-        session_restart(publisher);
+        session_restart(outbox);
         return;
     }
-    link_mark_healthy(publisher->link);
-    publisher->stats.lanes_held = tenure_count(&lease->tenure);
-    if (publisher->stats.lanes_held > held)
-        watch_hurry(publisher);
-    if (publisher->stats.lanes_held != held)
-        log_info("holding %d of %d lanes", publisher->stats.lanes_held, publisher->topology->lanes);
-    home_take_status(publisher, json_member(result, "home"));
-    if (json_bool(result, "due"))
-        relay_poke(publisher->relay);
-    notes_hear(publisher, json_member(result, "peers"));
+    link_mark_healthy(outbox->link);
+    outbox->lease.lane_count = tenure_count(&lease->tenure);
+    if (outbox->lease.lane_count > before)
+        streams_check_now(outbox);
+    if (outbox->lease.lane_count != before)
+        log_info("holding %d of %d lanes", outbox->lease.lane_count, outbox->topology->lanes);
+    home_take_status(outbox, result->home);
+    if (result->due)
+        relay_poke(outbox->relay);
+    notes_read(outbox, result->peers);
 }
 
-static void on_beaten(void *argument, const struct rows *rows, const struct error *error)
+static void on_heartbeat(void *argument, const struct rows *rows, const struct error *error)
 {
-    struct publisher *publisher = argument;
-    struct lease *lease = &publisher->lease;
-    lease->beating = false;
-    if (lease->leaving) {
-        ending_left(publisher);
-    } else if (rows == NULL) {
-        session_fail(publisher, error);
-    } else if (lease->session == publisher->session) {
-        cJSON *result = rows_json(rows, 0, 0);
-        take_result(publisher, result);
-        cJSON_Delete(result);
+    struct outbox *outbox = argument;
+    struct lease *lease = &outbox->lease;
+    struct store_lease result = {0};
+    struct error problem;
+    lease->state = lease->state == LEASE_LEAVING ? LEASE_LEFT : LEASE_IDLE;
+    if (lease->state == LEASE_IDLE) {
+        if (rows == NULL || !store_read_heartbeat(rows, &result, &problem))
+            session_fail(outbox, rows == NULL ? error : &problem);
+        else if (lease->session == outbox->session)
+            take_result(outbox, &result);
     }
-    if (lease->again)
-        lease_beat(publisher);
-    publisher_step(publisher);
+    store_free_lease(&result);
+    publisher_step(outbox->publisher);
 }
 
-void lease_list_lanes(const struct publisher *publisher, struct lease_lanes *list)
+void lease_list_lanes(const struct outbox *outbox, struct lease_lanes *list)
 {
     list->count = 0;
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        enum hold hold = publisher->lease.tenure.holds[lane];
+        enum hold hold = outbox->lease.tenure.holds[lane];
         /* A checkpoint saved for a lane that is not read back yet would pass over unmarked messages. */
-        if ((hold == HOLD_SERVING || hold == HOLD_WINDING_DOWN) &&
-            relay_lane_is_read(publisher->relay, lane)) {
+        if ((hold == HOLD_SERVING || hold == HOLD_WINDING_DOWN) && relay_lane_is_read(outbox->relay, lane)) {
             list->lanes[list->count] = lane;
-            list->tokens[list->count++] = publisher->lease.tenure.tokens[lane];
+            list->tokens[list->count++] = outbox->lease.tenure.tokens[lane];
         }
     }
 }
 
-void lease_add_lanes(const struct publisher *publisher, struct params *params)
+static void send_heartbeat(struct outbox *outbox, bool leaving)
 {
-    struct lease_lanes list;
-    lease_list_lanes(publisher, &list);
-    struct param *lanes = params_array(params, ARRAY_INT2);
-    struct param *tokens = params_array(params, ARRAY_INT8);
-    for (size_t i = 0; i < list.count; i++) {
-        array_add_int(lanes, list.lanes[i]);
-        array_add_int(tokens, list.tokens[i]);
-    }
-}
+    struct lease *lease = &outbox->lease;
+    bool serving = lease->lane_count > 0;
+    bool connected = outbox->publisher->connection != NULL ||
+                     (serving && clock_now_ms() - outbox->publisher->nats_since_ms < NATS_GRACE_MS);
+    struct lease_lanes owned;
+    lease_list_lanes(outbox, &owned);
 
-static void add_checkpoints(const struct publisher *publisher, struct params *params)
-{
-    struct param *streams = params_array(params, ARRAY_INT2);
-    struct param *stream_seqs = params_array(params, ARRAY_INT8);
-    for (int id = 1; id < publisher->watch_top && publisher->stats.lanes_held > 0; id++) {
-        int64_t checkpoint = relay_checkpoint(publisher->relay, id);
+    int streams[TOPOLOGY_STREAMS_MAX];
+    int64_t checkpoints[TOPOLOGY_STREAMS_MAX];
+    size_t stream_count = 0;
+    const struct outbox_stream *stream;
+    STAILQ_FOREACH (stream, &outbox->stream_list, next) {
+        checkpoints[stream_count] = serving ? relay_checkpoint(outbox->relay, stream->id) : -1;
         /* A publisher that may not read the stream back cannot vouch for what others left in it. */
-        if (checkpoint >= 0 && publisher->watches[id]->read_back) {
-            array_add_int(streams, id);
-            array_add_int(stream_seqs, checkpoint);
-        }
+        if (checkpoints[stream_count] >= 0 && stream->read_back)
+            streams[stream_count++] = stream->id;
     }
-}
 
-void lease_beat(struct publisher *publisher)
-{
-    struct lease *lease = &publisher->lease;
-    bool leaving = publisher->ending.phase == PHASE_LEAVING;
-    timer_start_ms(lease->timer, MIN_OF(BEAT_MS, publisher->config.lease_ms / 4));
-    lease->again = lease->beating;
-    if (lease->beating || !publisher->stats.database_up || publisher->ending.phase == PHASE_CLOSING)
-        return;
-    /* Lanes are of no use before the first attempt to reach NATS has ended. */
-    if (publisher->nats_since_ms == 0 && !leaving)
-        return;
-    struct params params = {0};
-    params_text(&params, lease->id);
-    params_text(&params, lease->name);
-    params_text(&params, OUTBOXD_VERSION);
-    bool holds = publisher->stats.lanes_held > 0;
-    bool connected =
-        publisher->stats.nats_up || (holds && clock_now_ms() - publisher->nats_since_ms < NATS_GRACE_MS);
-    params_bool(&params, connected && readiness_wants_lanes(&publisher->readiness, holds));
-    params_int(&params, leaving ? 0 : publisher->config.lease_ms);
-    params_int(&params, lease->boot);
-    params_int(&params, publisher->topology->revision);
-    lease_add_lanes(publisher, &params);
-    add_checkpoints(publisher, &params);
-    struct param *releases = params_array(&params, ARRAY_INT2);
-    tenure_beat(&lease->tenure, publisher->relay, clock_now_us());
+    int releases[TOPOLOGY_LANES_MAX];
+    size_t release_count = 0;
+    tenure_beat(&lease->tenure, outbox->relay, clock_now_us());
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
         if (lease->tenure.holds[lane] == HOLD_RELEASING)
-            array_add_int(releases, lane);
+            releases[release_count++] = lane;
     }
-    notes_add(publisher, &params);
-    lease->beating = true;
-    lease->leaving = leaving;
-    lease->session = publisher->session;
-    link_call(publisher->link,
-              "SELECT outbox._heartbeat($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)", &params,
-              on_beaten, publisher);
+
+    char *notes = notes_write(outbox);
+    const struct store_heartbeat heartbeat = {
+        .publisher = lease->id,
+        .name = outbox->publisher->name,
+        .notes = notes,
+        .ready = connected && readiness_wants_lanes(&outbox->readiness, serving),
+        .lease_ms = leaving ? 0 : outbox->publisher->config.lease_ms,
+        .boot = lease->boot,
+        .revision = outbox->topology->revision,
+        .lanes = STORE_ARRAY(owned.lanes, owned.count),
+        .tokens = STORE_ARRAY(owned.tokens, owned.count),
+        .streams = STORE_ARRAY(streams, stream_count),
+        .stream_seqs = STORE_ARRAY(checkpoints, stream_count),
+        .releases = STORE_ARRAY(releases, release_count),
+    };
+    lease->state = leaving ? LEASE_LEAVING : LEASE_RENEWING;
+    lease->session = outbox->session;
+    store_start_heartbeat(outbox->link, &heartbeat, on_heartbeat, outbox);
+    cJSON_free(notes);
 }
 
-/* Hands lanes over as soon as all that wind down are settled. */
-void lease_step(struct publisher *publisher)
+int64_t lease_step(struct outbox *outbox, int64_t now_ms)
 {
-    const struct lease *lease = &publisher->lease;
-    if (!lease->beating && publisher->ending.phase <= PHASE_DRAINING &&
-        tenure_can_hand_over(&lease->tenure, publisher->relay))
-        lease_beat(publisher);
-}
-
-static void on_timer(evutil_socket_t socket, short what, void *argument)
-{
-    (void)socket, (void)what;
-    lease_beat(argument);
-}
-
-void lease_open(struct publisher *publisher)
-{
-    struct lease *lease = &publisher->lease;
-    uint8_t id[UUID_BYTES];
-    char host[256] = "";
-    text_random(id, sizeof id);
-    text_format_uuid(id, lease->id);
-    gethostname(host, sizeof host - 1);
-    snprintf(lease->name, sizeof lease->name, "%s/%d", host, (int)getpid());
-    text_make_ascii(lease->name);
-    lease->timer = evtimer_new(publisher->base, on_timer, publisher);
+    struct lease *lease = &outbox->lease;
+    if (lease->state != LEASE_IDLE || outbox->publisher->shutdown.state == SHUTDOWN_CLOSING)
+        return RELAY_NEVER;
+    /* Lanes are handed over as soon as all that wind down are settled. */
+    if (now_ms < lease->due_ms &&
+        (outbox_is_stopping(outbox) || !tenure_can_hand_over(&lease->tenure, outbox->relay)))
+        return lease->due_ms;
+    lease->due_ms = now_ms + MIN_OF(HEARTBEAT_MS, outbox->publisher->config.lease_ms / 4);
+    bool leaving = outbox->publisher->shutdown.state == SHUTDOWN_LEAVING;
+    /* Lanes are of no use before the first attempt to reach NATS has ended. */
+    if (outbox->database_up && (outbox->publisher->nats_since_ms != 0 || leaving))
+        send_heartbeat(outbox, leaving);
+    return lease->due_ms;
 }

@@ -1,6 +1,6 @@
 /* What publishers tell each other in their heartbeats: how each stream stands for them, their claims of
  * a loss, and their testimony. Times travel as ages, since no two clocks agree. */
-#include "state.h"
+#include "outbox.h"
 
 #include "outboxd/json.h"
 
@@ -12,13 +12,13 @@ static void add_age(cJSON *object, const char *name, int64_t at_ms, int64_t now_
         json_add_int(object, name, now_ms - at_ms);
 }
 
-static cJSON *write_stream(const struct watch *watch, int64_t now_ms)
+static cJSON *write_stream(const struct outbox_stream *stream, int64_t now_ms)
 {
-    const struct stream_note *note = &watch->publisher->readiness.streams[watch->id].note;
-    const struct testimony *own = &watch->inquiry.own;
+    const struct stream_note *note = &stream->outbox->readiness.streams[stream->id].note;
+    const struct testimony *own = &stream->inquiry.own;
     cJSON *item = cJSON_CreateObject();
-    json_add_int(item, "id", watch->id);
-    json_add_int(item, "era", watch->era);
+    json_add_int(item, "id", stream->id);
+    json_add_int(item, "era", stream->era);
     add_age(item, "failing_ms", note->failing_ms, now_ms);
     add_age(item, "resting_ms", note->resting_ms, now_ms);
     add_age(item, "checked_ms", note->checked_ms, now_ms);
@@ -37,18 +37,18 @@ static cJSON *write_stream(const struct watch *watch, int64_t now_ms)
     return item;
 }
 
-void notes_add(const struct publisher *publisher, struct params *params)
+char *notes_write(const struct outbox *outbox)
 {
-    const struct connection *connection = publisher->connection;
+    const struct connection *connection = outbox->publisher->connection;
     cJSON *notes = cJSON_CreateObject();
     cJSON *streams = connection != NULL ? cJSON_AddArrayToObject(notes, "streams") : NULL;
     int64_t now_ms = clock_now_ms();
     bool claims = false;
-    for (int id = 1; id < publisher->watch_top && streams != NULL; id++) {
-        const struct watch *watch = publisher->watches[id];
-        if (watch != NULL && watch->in_use && watch->state == STREAM_OK) {
-            cJSON_AddItemToArray(streams, write_stream(watch, now_ms));
-            claims = claims || watch->inquiry.state == INQUIRY_OPEN;
+    const struct outbox_stream *stream;
+    STAILQ_FOREACH (stream, &outbox->stream_list, next) {
+        if (streams != NULL && stream->in_use && stream->state == STREAM_OK) {
+            cJSON_AddItemToArray(streams, write_stream(stream, now_ms));
+            claims = claims || stream->inquiry.state == INQUIRY_OPEN;
         }
     }
     if (connection != NULL) {
@@ -56,14 +56,13 @@ void notes_add(const struct publisher *publisher, struct params *params)
         json_add_text(notes, "address", connection->site.address);
         json_add_text(notes, "server", connection->site.server);
     }
-    json_add_text(notes, "problem", publisher->stats.unready);
-    cJSON_AddBoolToObject(notes, "stray", publisher->readiness.state == READINESS_STRAY);
+    json_add_text(notes, "problem", outbox_problem(outbox));
+    cJSON_AddBoolToObject(notes, "stray", outbox->readiness.state == READINESS_STRAY);
     cJSON_AddBoolToObject(notes, "claims", claims);
-    cJSON_AddBoolToObject(notes, "asks", readiness_wants_notes(&publisher->readiness));
+    cJSON_AddBoolToObject(notes, "asks", readiness_wants_notes(&outbox->readiness));
     char *text = cJSON_PrintUnformatted(notes);
-    params_text(params, text);
-    cJSON_free(text);
     cJSON_Delete(notes);
+    return text;
 }
 
 static int64_t read_age(const cJSON *object, const char *name, int64_t noted_ms)
@@ -83,7 +82,7 @@ static struct stream_note read_note(const cJSON *item, int64_t noted_ms)
     };
 }
 
-/* One that has not yet loaded this era has no claim, and has answered none. */
+/* A publisher that has not yet loaded this era has no claim, and has answered none. */
 static struct testimony read_testimony(const cJSON *item, int era)
 {
     struct testimony testimony = {0};
@@ -109,37 +108,37 @@ static const cJSON *find_stream(const cJSON *peer, int id)
     return NULL;
 }
 
-void notes_hear(struct publisher *publisher, const cJSON *peers)
+void notes_read(struct outbox *outbox, const cJSON *peers)
 {
     size_t count = (size_t)cJSON_GetArraySize(peers);
     struct peer_notes *notes = memory_zeroed(count, sizeof *notes);
     struct testimony *testimonies = memory_zeroed(count, sizeof *testimonies);
     int64_t now_ms = clock_now_ms();
     /* The earliest moment at which the database can have taken the ages. */
-    int64_t sent_ms = publisher->lease.tenure.sent_us / 1000;
-    for (int id = 1; id < publisher->watch_top && cJSON_IsArray(peers); id++) {
-        struct watch *watch = publisher->watches[id];
-        if (watch == NULL || !watch->in_use)
+    int64_t sent_ms = outbox->lease.tenure.sent_us / 1000;
+    struct outbox_stream *stream;
+    STAILQ_FOREACH (stream, &outbox->stream_list, next) {
+        if (!cJSON_IsArray(peers) || !stream->in_use)
             continue;
-        size_t witnesses = 0;
+        size_t testified = 0;
         struct peer_notes *note = notes;
         for (const cJSON *peer = peers->child; peer != NULL; peer = peer->next, note++) {
-            const cJSON *item = find_stream(peer, id);
+            const cJSON *item = find_stream(peer, stream->id);
             int64_t noted_ms = sent_ms - json_int(peer, "age_ms");
             const char *login = json_text(peer, "login");
-            note->same_login = login != NULL && publisher->connection != NULL &&
-                               strcmp(login, publisher->connection->site.login) == 0;
-            note->streams[id] = read_note(item, noted_ms);
+            note->same_login = login != NULL && outbox->publisher->connection != NULL &&
+                               strcmp(login, outbox->publisher->connection->site.login) == 0;
+            note->streams[stream->id] = read_note(item, noted_ms);
             if (item != NULL)
-                testimonies[witnesses++] = read_testimony(item, watch->era);
+                testimonies[testified++] = read_testimony(item, stream->era);
         }
-        if (inquiry_hear(&watch->inquiry, testimonies, witnesses, now_ms))
-            watch->check_after_ms = watch->routine_ms = 0;
+        if (inquiry_hear(&stream->inquiry, testimonies, testified, now_ms))
+            stream->check_after_ms = stream->routine_ms = 0;
     }
-    /* A heartbeat that left before the trouble began has not asked for notes. */
-    if (cJSON_IsArray(peers) || !readiness_wants_notes(&publisher->readiness))
-        readiness_hear(&publisher->readiness, notes, count, now_ms);
+    /* If the heartbeat was sent before notes were wanted, their absence shows nothing. */
+    if (cJSON_IsArray(peers) || !readiness_wants_notes(&outbox->readiness))
+        readiness_hear(&outbox->readiness, notes, count, now_ms);
     free(notes);
     free(testimonies);
-    standing_review(publisher);
+    outbox_review_readiness(outbox);
 }

@@ -1,5 +1,5 @@
 /* Carries out the relay's queries through the store, and turns the rows that they fetch into messages. */
-#include "state.h"
+#include "outbox.h"
 
 #include "outboxd/store/delivery.h"
 #include "outboxd/store/publisher.h"
@@ -14,10 +14,9 @@ void delivery_free(void *message)
     free(delivery);
 }
 
-static struct delivery *make_delivery(struct publisher *publisher, struct store_delivery *row,
-                                      const char *subject)
+static struct delivery *make_delivery(struct outbox *outbox, struct store_delivery *row, const char *subject)
 {
-    const struct topology *topology = publisher->topology;
+    const struct topology *topology = outbox->topology;
     struct envelope *envelope = &row->envelope;
     envelope->source_header = topology->source_header;
     if (envelope->epoch == 0)
@@ -25,8 +24,7 @@ static struct delivery *make_delivery(struct publisher *publisher, struct store_
             row->event <= topology->inherited_through ? topology->inherited_epoch : topology->epoch;
     struct delivery *delivery = memory_resize(NULL, sizeof *delivery);
     *delivery = (struct delivery){
-        .outgoing =
-            outgoing_encode(&publisher->scratch, subject, envelope, row->payload, row->payload_length),
+        .outgoing = outgoing_encode(&outbox->scratch, subject, envelope, row->payload, row->payload_length),
         .identity = {.generation = envelope->generation,
                      .epoch = envelope->epoch,
                      .aggregate_seq = envelope->aggregate_seq,
@@ -35,7 +33,7 @@ static struct delivery *make_delivery(struct publisher *publisher, struct store_
         .row_id = row->row_id,
     };
     /* A payload that is missing because of its size must never pass for an empty one. */
-    if (row->payload == NULL && (uint32_t)row->size > publisher->job_max_payload)
+    if (row->payload == NULL && (uint32_t)row->size > outbox->query_max_payload)
         delivery->unfetched = (uint32_t)row->size;
     memcpy(delivery->identity.event_id, envelope->event_id, UUID_BYTES);
     return delivery;
@@ -49,10 +47,10 @@ static uint8_t group_of_event(const struct envelope *envelope)
     return (uint8_t)(hash * 0x9e3779b97f4a7c15 >> 56);
 }
 
-static void offer_row(struct publisher *publisher, const struct store_fetched *fetched, int index)
+static void offer_row(struct outbox *outbox, const struct store_fetched *fetched, int index)
 {
     struct store_delivery row = store_fetched_row(fetched, index);
-    const struct topology_route *route = topology_route(publisher->topology, row.envelope.aggregate_type);
+    const struct topology_route *route = topology_route(outbox->topology, row.envelope.aggregate_type);
     const struct relay_item offered = {
         .pos = row.pos,
         .ref = row.ref,
@@ -62,83 +60,82 @@ static void offer_row(struct publisher *publisher, const struct store_fetched *f
         .stream = route->stream->id,
         .group = group_of_event(&row.envelope),
     };
-    struct relay_item *item = relay_offer(publisher->relay, &offered);
+    struct relay_item *item = relay_offer(outbox->relay, &offered);
     if (item != NULL)
-        item->message = make_delivery(publisher, &row, route->subject);
+        item->message = make_delivery(outbox, &row, route->subject);
 }
 
-static bool take_fetched(struct publisher *publisher, const struct rows *rows, struct error *error)
+static bool take_fetched(struct outbox *outbox, const struct rows *rows, struct error *error)
 {
     struct store_fetched fetched;
-    bool whole = store_read_fetched(rows, publisher->job_kind == QUERY_SCAN, &fetched, error);
-    if (whole && session_check(publisher, fetched.json) &&
-        relay_begin_fetch(publisher->relay, &fetched.summary)) {
+    bool whole = store_read_fetched(rows, outbox->query_kind == QUERY_SCAN, &fetched, error);
+    if (whole && session_check(outbox, fetched.boot, fetched.revision) &&
+        relay_begin_fetch(outbox->relay, &fetched.summary)) {
         for (int row = 0; row < fetched.count; row++)
-            offer_row(publisher, &fetched, row);
-        relay_end_fetch(publisher->relay, &fetched.summary, clock_now_us());
+            offer_row(outbox, &fetched, row);
+        relay_end_fetch(outbox->relay, &fetched.summary, clock_now_us());
     }
     store_fetched_free(&fetched);
     return whole;
 }
 
-static bool take_checkpoints(struct publisher *publisher, const struct rows *rows, struct error *error)
+static bool take_checkpoints(struct outbox *outbox, const struct rows *rows, struct error *error)
 {
     for (int row = 0; row < rows_count(rows); row++) {
         struct store_checkpoint_row checkpoint;
         if (!store_read_checkpoint(rows, row, &checkpoint, error))
             return false;
-        relay_take_checkpoint(publisher->relay, (uint16_t)checkpoint.lane % RELAY_LANES_MAX,
+        relay_take_checkpoint(outbox->relay, (uint16_t)checkpoint.lane % RELAY_LANES_MAX,
                               (uint16_t)checkpoint.stream % RELAY_STREAMS_MAX, checkpoint.stream_seq);
     }
     return true;
 }
 
-static bool take_result(struct publisher *publisher, const struct rows *rows, bool *written,
-                        struct error *error)
+static bool take_result(struct outbox *outbox, const struct rows *rows, bool *written, struct error *error)
 {
     int64_t last;
-    if (publisher->job_kind == QUERY_SCAN || publisher->job_kind == QUERY_FETCH_ISOLATED)
-        return take_fetched(publisher, rows, error);
-    if (publisher->job_kind == QUERY_CHECKPOINTS)
-        return take_checkpoints(publisher, rows, error);
-    if (publisher->job_kind != QUERY_LAST_POSITION)
+    if (outbox->query_kind == QUERY_SCAN || outbox->query_kind == QUERY_FETCH_ISOLATED)
+        return take_fetched(outbox, rows, error);
+    if (outbox->query_kind == QUERY_CHECKPOINTS)
+        return take_checkpoints(outbox, rows, error);
+    if (outbox->query_kind != QUERY_LAST_POSITION)
         return store_read_written(rows, written, error);
     if (!store_read_last_position(rows, &last, error))
         return false;
-    relay_take_last_position(publisher->relay, last);
+    relay_take_last_position(outbox->relay, last);
     return true;
 }
 
 static void on_done(void *argument, const struct rows *rows, const struct error *error)
 {
-    struct publisher *publisher = argument;
+    struct outbox *outbox = argument;
     struct error unreadable;
     bool written = true;
-    bool answered = rows != NULL && (publisher->job_session != publisher->session ||
-                                     take_result(publisher, rows, &written, &unreadable));
-    relay_end_query(publisher->relay, answered && written, clock_now_us());
+    bool answered = rows != NULL && (outbox->query_session != outbox->session ||
+                                     take_result(outbox, rows, &written, &unreadable));
+    relay_end_query(outbox->relay, answered && written, clock_now_us());
     if (!answered)
-        session_fail(publisher, rows == NULL ? error : &unreadable);
+        session_fail(outbox, rows == NULL ? error : &unreadable);
     else if (!written) /* the lease, the era or the server's run has ended */
-        session_restart(publisher);
-    publisher_step(publisher);
+        session_restart(outbox);
+    publisher_step(outbox->publisher);
 }
 
-static void start_fetch(struct publisher *publisher, const struct relay_job *query)
+static void start_fetch(struct outbox *outbox, const struct relay_job *query)
 {
     /* A stream is open, so NATS is connected. */
     int64_t max_payload =
-        MIN_OF(broker_facts(sender_broker(publisher->connection->sender))->max_payload, INT32_MAX);
-    publisher->job_max_payload = max_payload;
+        MIN_OF(broker_facts(sender_broker(outbox->publisher->connection->sender))->max_payload, INT32_MAX);
+    outbox->query_max_payload = max_payload;
     if (query->kind == QUERY_SCAN)
-        store_start_scan_lanes(publisher->link, &query->request, max_payload, on_done, publisher);
+        store_start_scan_lanes(outbox->link, &query->request, max_payload, on_done, outbox);
     else
-        store_start_fetch_isolated(publisher->link, &query->request, max_payload, on_done, publisher);
+        store_start_fetch_isolated(outbox->link, &query->request, max_payload, on_done, outbox);
 }
 
-static void start_mark(struct publisher *publisher, const struct relay_job *query)
+static void start_mark(struct outbox *outbox, const struct relay_job *query)
 {
-    const struct watch *watch = publisher->watches[query->marks[0]->stream];
+    const struct outbox_stream *stream = outbox->streams[query->marks[0]->stream];
     struct store_sent *sent = memory_resize(NULL, (size_t)query->mark_count * sizeof *sent);
     for (int i = 0; i < query->mark_count; i++) {
         const struct delivery *delivery = query->marks[i]->message;
@@ -149,38 +146,38 @@ static void start_mark(struct publisher *publisher, const struct relay_job *quer
                                       .generation = delivery->identity.generation,
                                       .epoch = delivery->identity.epoch};
     }
-    store_start_mark_sent(publisher->link, publisher->lease.boot, watch->id, watch->era, sent,
-                          query->mark_count, on_done, publisher);
+    store_start_mark_sent(outbox->link, outbox->lease.boot, stream->id, stream->era, sent, query->mark_count,
+                          on_done, outbox);
     free(sent);
 }
 
-static void start_isolate(struct publisher *publisher, const struct relay_job *query)
+static void start_isolate(struct outbox *outbox, const struct relay_job *query)
 {
     struct lease_lanes owned;
-    lease_list_lanes(publisher, &owned);
+    lease_list_lanes(outbox, &owned);
     for (int i = 0; i < query->change_count; i++) {
         if (query->changes[i].reason != NULL)
             text_make_ascii(query->changes[i].reason);
     }
-    store_start_isolate(publisher->link, publisher->lease.id, STORE_ARRAY(owned.lanes, owned.count),
+    store_start_isolate(outbox->link, outbox->lease.id, STORE_ARRAY(owned.lanes, owned.count),
                         STORE_ARRAY(owned.tokens, owned.count), query->changes, query->change_count, on_done,
-                        publisher);
+                        outbox);
 }
 
-void jobs_start(struct publisher *publisher, const struct relay_job *query)
+void queries_start(struct outbox *outbox, const struct relay_job *query)
 {
-    publisher->job_kind = query->kind;
-    publisher->job_session = publisher->session;
+    outbox->query_kind = query->kind;
+    outbox->query_session = outbox->session;
     if (query->kind == QUERY_LAST_POSITION && query->idle_wait)
-        store_start_begin_idle_wait(publisher->link, on_done, publisher);
+        store_start_begin_idle_wait(outbox->link, on_done, outbox);
     else if (query->kind == QUERY_LAST_POSITION)
-        store_start_last_position(publisher->link, on_done, publisher);
+        store_start_last_position(outbox->link, on_done, outbox);
     else if (query->kind == QUERY_CHECKPOINTS)
-        store_start_read_checkpoints(publisher->link, query->request.lanes, on_done, publisher);
+        store_start_read_checkpoints(outbox->link, query->request.lanes, on_done, outbox);
     else if (query->kind == QUERY_MARK)
-        start_mark(publisher, query);
+        start_mark(outbox, query);
     else if (query->kind == QUERY_ISOLATE)
-        start_isolate(publisher, query);
+        start_isolate(outbox, query);
     else
-        start_fetch(publisher, query);
+        start_fetch(outbox, query);
 }

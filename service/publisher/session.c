@@ -1,9 +1,7 @@
-/* The publisher's side of the database connection. A session is a stretch in which all that the
- * database has said can be trusted to hold; after anything that casts doubt on that, the publisher
- * forgets it all and starts like a new one. */
-#include "state.h"
+/* An outbox's database connection. A session lasts while all that the database has said is still true. After
+ * a lost connection, a restart, a lost lease or a new era, the outbox forgets it all and begins a new one. */
+#include "outbox.h"
 
-#include "outboxd/json.h"
 #include "outboxd/schema.h"
 
 static bool is_seeded(struct db *db, struct error *error)
@@ -14,11 +12,11 @@ static bool is_seeded(struct db *db, struct error *error)
     return seeded;
 }
 
-static bool check_or_migrate(const struct publisher *publisher, struct db *db, struct error *error)
+static bool check_or_migrate(const struct outbox *outbox, struct db *db, struct error *error)
 {
     if (schema_check(db, error) && is_seeded(db, error))
         return true;
-    if (!publisher->config.migrate || db_is_broken(db))
+    if (!outbox->publisher->config.migrate || db_is_broken(db))
         return false;
     int from = 0;
     if (!schema_migrate(db, &(struct schema_plan){0}, &from, error))
@@ -30,7 +28,7 @@ static bool check_or_migrate(const struct publisher *publisher, struct db *db, s
 
 static bool prepare(void *argument, struct db *db, struct error *error)
 {
-    /* Where transactions can be prepared, writers never ring. */
+    /* Where transactions can be prepared, writers never notify, so it does not listen. */
     int64_t preparable = 0;
     return check_or_migrate(argument, db, error) &&
            db_query_int(db, "SHOW max_prepared_transactions", NULL, &preparable, error) &&
@@ -39,117 +37,128 @@ static bool prepare(void *argument, struct db *db, struct error *error)
 
 static void on_up(void *argument, bool listening)
 {
-    struct publisher *publisher = argument;
-    relay_allow_dozing(publisher->relay, listening);
-    session_restart(publisher);
-    publisher_step(publisher);
+    struct outbox *outbox = argument;
+    relay_allow_dozing(outbox->relay, listening);
+    session_restart(outbox);
+    publisher_step(outbox->publisher);
 }
 
 static void on_notified(void *argument)
 {
-    struct publisher *publisher = argument;
-    relay_poke(publisher->relay);
-    publisher_step(publisher);
+    struct outbox *outbox = argument;
+    relay_poke(outbox->relay);
+    publisher_step(outbox->publisher);
+}
+
+static void forget_lease(struct outbox *outbox)
+{
+    outbox->lease.boot = 0;
+    outbox->lease.lane_count = 0;
+    tenure_forget(&outbox->lease.tenure, outbox->relay);
+    home_cancel(outbox);
 }
 
 static void on_down(void *argument, const struct error *error)
 {
-    struct publisher *publisher = argument;
-    publisher->stats.faults[FAULT_DATABASE]++;
-    publisher->stats.database_up = false;
-    publisher->session++;
+    struct outbox *outbox = argument;
+    outbox->stats.faults[FAULT_DATABASE]++;
+    outbox->database_up = false;
+    outbox->session++;
     /* What is in flight can still be acknowledged, and is recorded when the database is back. */
-    relay_pause(publisher->relay, true);
-    watch_cancel(publisher);
-    lease_forget(publisher);
+    relay_pause(outbox->relay, true);
+    streams_cancel(outbox);
+    forget_lease(outbox);
     log_warn("%s; trying again", error->text);
-    ending_database_failed(publisher, error);
-    publisher_step(publisher);
+    /* Waiting does not mend a missing schema, so `run --drain` fails at once. */
+    const struct publisher_config *config = &outbox->publisher->config;
+    if (config->drain && !config->migrate && outbox->topology == NULL && error->kind != ERROR_UNAVAILABLE)
+        outbox_give_up_drain(outbox, error);
+    publisher_step(outbox->publisher);
 }
 
-void session_open(struct publisher *publisher)
+void session_open(struct outbox *outbox)
 {
-    const struct link_hooks hooks = {prepare, on_up, on_notified, on_down, publisher};
-    publisher->link = link_open(publisher->base, publisher->pool, &publisher->database, &hooks);
+    const struct link_hooks hooks = {prepare, on_up, on_notified, on_down, outbox};
+    outbox->link = link_open(outbox->publisher->base, outbox->publisher->pool, &outbox->database, &hooks);
 }
 
-static void forget(struct publisher *publisher)
+static void forget(struct outbox *outbox)
 {
-    publisher->session++;
-    watch_cancel(publisher);
-    watch_keep_unmarked(publisher);
-    relay_reset(publisher->relay);
-    lease_forget(publisher);
+    outbox->session++;
+    streams_cancel(outbox);
+    streams_keep_unmarked(outbox);
+    relay_reset(outbox->relay);
+    forget_lease(outbox);
 }
 
-void session_restart(struct publisher *publisher)
+void session_restart(struct outbox *outbox)
 {
-    forget(publisher);
-    session_load_topology(publisher);
+    forget(outbox);
+    outbox_request_topology(outbox);
 }
 
-void session_fail(struct publisher *publisher, const struct error *error)
+void session_fail(struct outbox *outbox, const struct error *error)
 {
-    link_reset(publisher->link, error);
+    link_reset(outbox->link, error);
 }
 
-static void apply(struct publisher *publisher, struct topology *topology)
+static void apply(struct outbox *outbox, struct topology *topology)
 {
-    const struct topology *old = publisher->topology;
+    const struct topology *old = outbox->topology;
     bool same_outbox = old != NULL && old->installed_at_ms == topology->installed_at_ms &&
                        strcmp(old->source, topology->source) == 0;
-    if (!same_outbox || watch_sees_new_era(publisher, topology))
-        forget(publisher);
-    watch_apply(publisher, topology, same_outbox);
-    relay_reload(publisher->relay);
-    topology_free(publisher->topology);
-    publisher->topology = topology;
-    publisher->stats.epoch = topology->epoch;
-    if (!publisher->stats.database_up)
+    if (!same_outbox || streams_have_new_era(outbox, topology))
+        forget(outbox);
+    streams_apply(outbox, topology, same_outbox);
+    relay_reload(outbox->relay);
+    topology_free(outbox->topology);
+    outbox->topology = topology;
+    outbox->stats.epoch = topology->epoch;
+    if (!outbox->database_up)
         log_info("connected to PostgreSQL: source %s, epoch %d", topology->source, topology->epoch);
-    publisher->stats.database_up = true;
-    relay_pause(publisher->relay, false);
-    chores_wake(publisher);
-    if (publisher->lease.boot == 0)
-        lease_beat(publisher);
+    outbox->database_up = true;
+    relay_pause(outbox->relay, false);
+    background_run_now(outbox);
+    if (outbox->lease.boot == 0)
+        outbox_request_heartbeat(outbox);
 }
 
 static void on_topology(void *argument, const struct rows *rows, const struct error *error)
 {
-    struct publisher *publisher = argument;
+    struct outbox *outbox = argument;
     struct error problem;
     struct topology *topology = rows != NULL ? topology_parse(rows_json(rows, 0, 0), &problem) : NULL;
-    publisher->loading = false;
+    bool outdated = outbox->topology_state == TOPOLOGY_LOADING_OUTDATED;
+    outbox->topology_state = TOPOLOGY_CURRENT;
     if (topology == NULL) {
-        session_fail(publisher, rows != NULL ? &problem : error);
-    } else if (publisher->load_again) {
+        session_fail(outbox, rows != NULL ? &problem : error);
+    } else if (outdated) {
         topology_free(topology);
-        session_load_topology(publisher);
+        outbox_request_topology(outbox);
     } else {
-        apply(publisher, topology);
+        apply(outbox, topology);
     }
-    publisher_step(publisher);
+    publisher_step(outbox->publisher);
 }
 
-void session_load_topology(struct publisher *publisher)
+void session_step(struct outbox *outbox)
 {
-    relay_pause(publisher->relay, true);
-    publisher->load_again = publisher->loading;
-    if (!publisher->loading)
-        link_call(publisher->link, "SELECT outbox._topology()", NULL, on_topology, publisher);
-    publisher->loading = true;
+    if (outbox->topology_state == TOPOLOGY_WANTED) {
+        outbox->topology_state = TOPOLOGY_LOADING;
+        store_start_topology(outbox->link, on_topology, outbox);
+    }
 }
 
-bool session_check(struct publisher *publisher, const cJSON *result)
+bool session_check(struct outbox *outbox, int64_t boot, int64_t revision)
 {
-    if (json_int(result, "boot") != publisher->lease.boot) {
+    if (boot != outbox->lease.boot) {
         log_warn("PostgreSQL has restarted, failed over or been restored behind this connection");
-        session_restart(publisher);
+        session_restart(outbox);
         return false;
     }
-    if (json_int(result, "revision") == publisher->topology->revision)
+    if (revision == outbox->topology->revision)
         return true;
-    if (!publisher->loading)
-        session_load_topology(publisher);
+    if (outbox->topology_state == TOPOLOGY_CURRENT)
+        outbox_request_topology(outbox);
     return false;
 }

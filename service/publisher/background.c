@@ -1,0 +1,72 @@
+/* Runs an outbox's background jobs. */
+#include "outbox.h"
+
+static void work(void *argument)
+{
+    struct background_job *job = argument;
+    job->succeeded = job->kind->work(&job->run);
+}
+
+static void done(void *argument)
+{
+    struct background_job *job = argument;
+    struct outbox *outbox = job->outbox;
+    job->running = false;
+    outbox->publisher->busy_tasks--;
+    connection_put(job->connection);
+    job->due_ms =
+        job->again ? 0 : clock_now_ms() + (job->succeeded ? job->run.pause_ms : job->kind->pause_ms);
+    /* A lost connection has been logged already. */
+    if (!job->succeeded && link_is_up(outbox->link)) {
+        outbox->stats.faults[FAULT_CHORE]++;
+        log_warn("%s failed, and will be tried again: %s", job->kind->name, job->run.error.text);
+    }
+    if (job->kind->done != NULL)
+        job->kind->done(job->run.argument, job->succeeded);
+    publisher_step(outbox->publisher);
+}
+
+static bool is_in_scope(const struct outbox *outbox, const struct chore *kind)
+{
+    /* Another NATS system would show none of the consumers that hold pruning. */
+    return !outbox_is_stopping(outbox) &&
+           (kind->scope == CHORE_LEADER
+                ? outbox_is_leader(outbox) && !streams_may_be_stray(outbox)
+                : outbox->lease.lane_count > 0 || outbox->home.state == HOME_IN_DOUBT);
+}
+
+int64_t background_step(struct outbox *outbox, int64_t now_ms)
+{
+    int64_t due_ms = RELAY_NEVER;
+    for (struct background_job *job = outbox->background; job < outbox->background + outbox->background_count;
+         job++) {
+        if (job->running)
+            continue;
+        if (!is_in_scope(outbox, job->kind)) {
+            job->due_ms = 0;
+        } else if (now_ms < job->due_ms) {
+            due_ms = MIN_OF(due_ms, job->due_ms);
+        } else {
+            job->connection = connection_take(outbox->publisher);
+            job->run = (struct chore_run){
+                .argument = job->run.argument,
+                .link = outbox->link,
+                .broker = job->connection != NULL ? sender_broker(job->connection->sender) : NULL,
+                .pause_ms = job->kind->pause_ms,
+            };
+            job->running = true;
+            job->again = false;
+            outbox->publisher->busy_tasks++;
+            task_start(outbox->publisher->pool, TASK_JOB, work, done, job);
+        }
+    }
+    return due_ms;
+}
+
+void background_run_now(struct outbox *outbox)
+{
+    for (size_t i = 0; i < outbox->background_count; i++) {
+        outbox->background[i].due_ms = 0;
+        outbox->background[i].again = true;
+    }
+}

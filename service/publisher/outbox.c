@@ -1,0 +1,105 @@
+/* What the other files of this folder may ask of an outbox, and their shares in the connection to NATS. */
+#include "outbox.h"
+
+#include <stdlib.h>
+
+void outbox_request_heartbeat(struct outbox *outbox)
+{
+    outbox->lease.due_ms = 0;
+}
+
+void outbox_request_topology(struct outbox *outbox)
+{
+    relay_pause(outbox->relay, true);
+    outbox->topology_state =
+        outbox->topology_state >= TOPOLOGY_LOADING ? TOPOLOGY_LOADING_OUTDATED : TOPOLOGY_WANTED;
+}
+
+bool outbox_is_stopping(const struct outbox *outbox)
+{
+    return outbox->publisher->shutdown.state > SHUTDOWN_DRAINING;
+}
+
+bool outbox_is_leader(const struct outbox *outbox)
+{
+    return outbox->lease.tenure.holds[0] == HOLD_SERVING;
+}
+
+bool outbox_give_up_drain(struct outbox *outbox, const struct error *error)
+{
+    if (outbox->publisher->shutdown.state != SHUTDOWN_DRAINING)
+        return false;
+    outbox->publisher->shutdown.outcome = *error;
+    outbox->drain.ended = true;
+    return true;
+}
+
+const char *outbox_problem(const struct outbox *outbox)
+{
+    switch (outbox->readiness.state) {
+    case READINESS_UNTRIED:
+        return "the streams have not passed their first check";
+    case READINESS_OUTDONE:
+        return "it cannot get events stored, and leaves its lanes to publishers that can";
+    case READINESS_STRAY:
+        return "it may be connected to the wrong NATS system; see its log, and `outboxd confirm nats`";
+    default:
+        return readiness_can_store(&outbox->readiness) ? NULL : "no stream takes events";
+    }
+}
+
+void outbox_review_readiness(struct outbox *outbox)
+{
+    enum readiness_state state = outbox->readiness.state;
+    if (state == outbox->told_state)
+        return;
+    if (state == READINESS_OUTDONE && outbox->told_state == READINESS_READY)
+        log_warn("another publisher gets events stored where this one cannot; handing the lanes over");
+    outbox->told_state = state;
+    outbox_request_heartbeat(outbox);
+}
+
+void outbox_take_outcome(struct outbox *outbox, int stream, enum outcome outcome, int64_t began_ms)
+{
+    /* The next step moves, since the caller may still need the connection. */
+    if (readiness_take(&outbox->readiness, stream, outcome, began_ms, clock_now_ms()))
+        outbox->publisher->must_move = true;
+    outbox_review_readiness(outbox);
+}
+
+void home_channel_close(struct home_channel *home)
+{
+    channel_close(home->channel);
+    free(home->source);
+    *home = (struct home_channel){0};
+}
+
+static void close_work(void *argument)
+{
+    struct connection *connection = argument;
+    for (size_t i = 0; i < connection->publisher->outbox_count; i++)
+        home_channel_close(&connection->homes[i]);
+    sender_close(connection->sender);
+}
+
+static void close_done(void *argument)
+{
+    struct connection *connection = argument;
+    struct publisher *publisher = connection->publisher;
+    sender_free(connection->sender);
+    free(connection);
+    publisher_step(publisher);
+}
+
+struct connection *connection_take(struct publisher *publisher)
+{
+    if (publisher->connection != NULL)
+        publisher->connection->users++;
+    return publisher->connection;
+}
+
+void connection_put(struct connection *connection)
+{
+    if (connection != NULL && --connection->users == 0)
+        task_start(connection->publisher->pool, TASK_CONNECTION, close_work, close_done, connection);
+}
