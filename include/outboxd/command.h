@@ -51,6 +51,9 @@ bool arguments_given(const struct arguments *arguments, const char *name);
 bool arguments_switch(const struct arguments *arguments, const char *name);
 /* The nth value of a flag that repeats, or NULL. */
 const char *arguments_nth(const struct arguments *arguments, const char *name, size_t index);
+/* Fills `values` with all of them and a NULL, and so needs room for one more than `most`. */
+bool arguments_list(const struct arguments *arguments, const char *name, size_t most, const char **values,
+                    struct error *error);
 /* The nth operand, or NULL. */
 const char *arguments_operand(const struct arguments *arguments, size_t index);
 
@@ -66,6 +69,9 @@ bool arguments_secret(const struct arguments *arguments, const char *name, struc
 /* For USES_DATABASE and USES_NATS: checked before the command runs. */
 const struct db_config *arguments_database(const struct arguments *arguments);
 const struct broker_config *arguments_nats(const struct arguments *arguments);
+
+/* Prints a result, as a line of JSON with --json and else through `print`, and frees it. False for NULL. */
+bool arguments_print(const struct arguments *arguments, cJSON *result, void (*print)(const cJSON *result));
 
 /* For main.c. `commands` ends with NULL. argv[0] is the command's name. */
 /* Overwrites the secrets in argv, and returns a copy of what it was, for command_free_words. */

@@ -7,8 +7,8 @@
 /* Runs every check that can run; a server that is down is a finding. The caller frees the report:
  * {"ok", "problems", "warnings", "checks": [{"check", "level", "message", "remedy"}]}. */
 cJSON *doctor_examine(const struct db_config *database, const struct broker_config *nats);
-/* The report as text for a terminal. */
-void doctor_print(const cJSON *report, bool colour, struct buffer *out);
+/* Prints the report as text on standard output. */
+void doctor_print(const cJSON *report, bool colour);
 
 /* The narrowest filter that takes in all subjects of a template, for one aggregate type or (NULL) any. */
 void doctor_add_subjects(struct buffer *out, const char *pattern, const char *aggregate_type);

@@ -1,5 +1,5 @@
 /* What a publisher serves over HTTP: the probes, the metrics and the page. Answers come from memory
- * alone. A chore reads outbox.status() into it, so no request waits for the database. */
+ * alone. A background job reads outbox.status() into it, so no request waits for the database. */
 #pragma once
 
 #include "outboxd/chore.h"
@@ -14,5 +14,5 @@ extern const struct chore monitor_chore;
 /* Starts to listen; call it before the loop runs. `stats` must outlive the monitor. */
 struct monitor *monitor_open(struct event_base *base, const struct stats *stats,
                              const struct http_address *address, bool with_page, struct error *error);
-/* When the chore is not running. Takes NULL too. */
+/* When that job is not running. Takes NULL too. */
 void monitor_close(struct monitor *monitor);

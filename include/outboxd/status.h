@@ -6,8 +6,8 @@
 
 #include <cjson/cJSON.h>
 
-/* Users' text is made printable. */
-void status_print(const cJSON *status, struct buffer *out);
+/* On standard output. Users' text is made printable. */
+void status_print(const cJSON *status);
 
 /* Adds ascending numbers as "0-3, 8". */
 void status_add_ranges(struct buffer *out, const cJSON *numbers);

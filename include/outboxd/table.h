@@ -1,5 +1,5 @@
 /* A tracked table on its way to the stream and into a copy: backfill, mirror and reconcile.
- * Each call blocks until its work is done. All text stays the caller's. See docs/tables.md. */
+ * Each call blocks until it is done. All text stays the caller's. See docs/tables.md. */
 #pragma once
 
 #include "outboxd/broker.h"
@@ -42,9 +42,9 @@ struct reconcile_options {
     bool repair;
 };
 
-/* Each adds its result to `report`, in the shape that --json prints. */
-bool backfill_run(const struct backfill_options *options, cJSON *report, struct error *error);
+/* Each returns its result in the shape that --json prints, or NULL. The caller frees it. */
+cJSON *backfill_run(const struct backfill_options *options, struct error *error);
 /* Without `drain` it runs until SIGTERM or SIGINT, and outlasts outages. */
-bool mirror_run(const struct mirror_options *options, cJSON *report, struct error *error);
-/* True if the comparison was made, whatever it found. */
-bool reconcile_run(const struct reconcile_options *options, cJSON *report, struct error *error);
+cJSON *mirror_run(const struct mirror_options *options, struct error *error);
+/* It succeeds if the comparison was made, whatever it found. */
+cJSON *reconcile_run(const struct reconcile_options *options, struct error *error);

@@ -2,6 +2,7 @@
 #include "outboxd/command.h"
 
 #include "outboxd/clock.h"
+#include "outboxd/json.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/text.h"
@@ -106,6 +107,15 @@ bool arguments_switch(const struct arguments *arguments, const char *name)
 const char *arguments_nth(const struct arguments *arguments, const char *name, size_t index)
 {
     return nth_given(arguments, find(arguments, name), index);
+}
+
+bool arguments_list(const struct arguments *arguments, const char *name, size_t most, const char **values,
+                    struct error *error)
+{
+    for (size_t i = 0; i <= most; i++)
+        values[i] = arguments_nth(arguments, name, i);
+    return values[most] == NULL ||
+           error_set(error, ERROR_USAGE, "--%s can be given at most %zu times", name, most);
 }
 
 const char *arguments_operand(const struct arguments *arguments, size_t index)
@@ -260,7 +270,20 @@ const struct broker_config *arguments_nats(const struct arguments *arguments)
     return &arguments->nats;
 }
 
-/* Also refuses the abbreviations that getopt allows, which a later flag could make ambiguous. */
+bool arguments_print(const struct arguments *arguments, cJSON *result, void (*print)(const cJSON *result))
+{
+    if (result == NULL)
+        return false;
+    if (arguments_switch(arguments, "json")) {
+        json_print_line(result);
+    } else {
+        print(result);
+        cJSON_Delete(result);
+    }
+    return true;
+}
+
+/* Also rejects the abbreviations that getopt allows, which a later flag could make ambiguous. */
 static bool check_spelling(const struct arguments *arguments, const char *word, struct error *error)
 {
     char name[FLAG_VARIABLE_SIZE];

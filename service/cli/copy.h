@@ -13,6 +13,3 @@
 /* clang-format on */
 
 bool copy_read_options(const struct arguments *arguments, struct copy_options *options, struct error *error);
-/* Fills `values` with those of a flag that repeats, and a NULL. */
-bool copy_read_names(const struct arguments *arguments, const char *flag,
-                     const char *values[COPY_NAMES_MAX + 1], struct error *error);

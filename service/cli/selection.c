@@ -27,17 +27,6 @@ bool selection_aggregate(const struct arguments *arguments, const char **type, c
            error_set(error, ERROR_USAGE, "--aggregate-id needs --aggregate-type");
 }
 
-bool selection_streams(const struct arguments *arguments, const char *streams[TOPOLOGY_STREAMS_MAX],
-                       struct error *error)
-{
-    if (arguments_nth(arguments, "stream", TOPOLOGY_STREAMS_MAX - 1) != NULL)
-        return error_set(error, ERROR_USAGE, "--stream can be given at most %d times",
-                         TOPOLOGY_STREAMS_MAX - 1);
-    for (size_t i = 0; i < TOPOLOGY_STREAMS_MAX; i++)
-        streams[i] = arguments_nth(arguments, "stream", i);
-    return true;
-}
-
 static bool is_ago(const char *text, int64_t *ago_ms)
 {
     char duration[80];
@@ -59,8 +48,8 @@ static bool matches(const char *text, const char *pattern)
     return found;
 }
 
-/* Returns the query that reads the time from `params`. PostgreSQL is left only the forms that it cannot
- * misread: it would guess at 1/2/2026, and takes UTC+2 for two hours west. */
+/* Returns the query that reads the time from `params`. Forms that PostgreSQL could misread are
+ * rejected here: it would guess at 1/2/2026, and takes UTC+2 for two hours west. */
 static const char *plan_time(const char *name, const char *text, struct params *params, struct error *error)
 {
     int64_t number;
@@ -104,7 +93,7 @@ bool selection_time(const struct arguments *arguments, const char *name, struct 
     struct rows *rows = db_query(db, sql, &params, DB_BINARY, error);
     if (rows == NULL)
         return error_wrap(error, "--%s", name);
-    /* 0 stands for none. */
+    /* At least 1, since callers take 0 as not given. */
     *wall_us = MAX_OF(1, rows_time_us(rows, 0, 0));
     rows_free(rows);
     return true;

@@ -11,10 +11,6 @@ struct db *selection_connect(const struct arguments *arguments, struct error *er
 bool selection_aggregate(const struct arguments *arguments, const char **type, const char **id,
                          struct error *error);
 
-/* Reads each --stream, and ends the list with a NULL. */
-bool selection_streams(const struct arguments *arguments, const char *streams[TOPOLOGY_STREAMS_MAX],
-                       struct error *error);
-
 /* Reads a flag that is a time, or a duration back from the database's clock, as microseconds
  * since 1970. Leaves *wall_us alone if it is not given. */
 bool selection_time(const struct arguments *arguments, const char *name, struct db *db, int64_t *wall_us,

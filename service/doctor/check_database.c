@@ -2,6 +2,7 @@
 #include "checkup.h"
 
 #include "outboxd/schema.h"
+#include "outboxd/store/operate.h"
 #include "outboxd/store/status.h"
 
 #define GRANT_REMEDY "As the outbox's owner, run `outboxd migrate --grant ROLE=publisher`, or =operator."
@@ -105,7 +106,7 @@ static void check_grants(struct checkup *checkup, struct db *db)
     cJSON_Delete(problems);
 }
 
-static void report_holder(struct checkup *checkup, const cJSON *holder)
+static void report_snapshot(struct checkup *checkup, const cJSON *holder)
 {
     const char *kind = status_text(holder, "kind");
     const char *name = status_text(holder, "name");
@@ -146,7 +147,7 @@ static void check_snapshots(struct checkup *checkup, struct db *db)
     cJSON *holders = ask(checkup, CHECK_SNAPSHOTS, db, store_snapshot_holders);
     const cJSON *holder;
     cJSON_ArrayForEach (holder, holders)
-        report_holder(checkup, holder);
+        report_snapshot(checkup, holder);
     if (holders != NULL && checkup_is_silent(checkup, CHECK_SNAPSHOTS))
         checkup_pass(checkup, CHECK_SNAPSHOTS, "no old snapshot holds vacuum back");
     cJSON_Delete(holders);
@@ -201,6 +202,16 @@ static void check_definitions(struct checkup *checkup, struct db *db)
     cJSON_Delete(survey);
 }
 
+static bool read_max_event_bytes(struct checkup *checkup, struct db *db, struct error *error)
+{
+    struct rows *rows = store_config(db, "max_event_bytes", error);
+    if (rows == NULL)
+        return false;
+    checkup->max_event_bytes = rows_count(rows) > 0 ? rows_int(rows, 0, 1) : 0;
+    rows_free(rows);
+    return true;
+}
+
 static void check_installation(struct checkup *checkup, struct db *db, const cJSON *server)
 {
     struct error error = {0};
@@ -225,9 +236,7 @@ static void check_installation(struct checkup *checkup, struct db *db, const cJS
     if (checkup->topology == NULL && is_schema_fault(&error))
         checkup_fail(checkup, CHECK_SCHEMA, "Run `outboxd migrate`, which puts back missing rows.", "%s",
                      error.text);
-    else if (checkup->topology == NULL ||
-             !db_query_int(db, "SELECT value::bigint FROM outbox.config() WHERE name = 'max_event_bytes'",
-                           NULL, &checkup->max_event_bytes, &error))
+    else if (checkup->topology == NULL || !read_max_event_bytes(checkup, db, &error))
         fail_query(checkup, CHECK_SCHEMA, &error);
 
     if (db_is_broken(db))

@@ -2,35 +2,30 @@
 
 #include "outboxd/node.h"
 #include "outboxd/proof.h"
+#include "outboxd/store/publisher.h"
 #include "outboxd/text.h"
 
-static cJSON *read_record(const struct checkup *checkup, const struct site *site, int stream,
-                          struct error *error)
+#define NO_PUBLISHER "00000000-0000-0000-0000-000000000000"
+
+static bool read_record(const struct checkup *checkup, const struct site *site, int stream,
+                        struct store_site_record *record, struct store_message *top, struct error *error)
 {
+    const struct store_site asked = {NO_PUBLISHER, site->login, site->address, site->server, stream};
     struct db *db = db_connect(checkup->database, error);
-    if (db == NULL)
-        return NULL;
-    struct params params = {0};
-    params_text(&params, site->login);
-    params_text(&params, site->address);
-    params_text(&params, site->server);
-    params_int(&params, stream);
-    cJSON *record =
-        db_query_json(db,
-                      "SELECT json_build_object('top', outbox._receipt_before($4, 9223372036854775807, NULL),"
-                      " 'known', outbox._find_site(gen_random_uuid(), $1, $2, $3, $4))",
-                      &params, error);
+    bool read = db != NULL && store_find_site(store_on_db(db), asked, record, error) &&
+                store_receipt_before(store_on_db(db), stream, INT64_MAX, NULL, top, error);
     db_close(db);
-    return record;
+    return read;
 }
 
-/* What the stream holds in the place of the highest receipt. */
+/* What the stream holds at the sequence of the highest receipt. */
 static enum finding look_for_receipt(struct broker *broker, const char *stream,
-                                     const struct stream_info *info, const cJSON *receipt)
+                                     const struct stream_info *info, const struct store_message *receipt)
 {
-    int64_t seq = json_int(receipt, "stream_seq");
-    const char *expected = json_text(receipt, "event_id");
-    if (seq == 0 || expected == NULL)
+    int64_t seq = receipt->stream_seq;
+    char expected[UUID_TEXT_SIZE];
+    text_format_uuid(receipt->identity.event_id, expected);
+    if (seq == 0)
         return FOUND_NOTHING;
     if (info == NULL || seq > info->last_seq)
         return FOUND_LOSS;
@@ -50,30 +45,26 @@ bool check_site(struct checkup *checkup, struct broker *broker, const struct top
     struct site site;
     struct error error = {0};
     node_read_site(broker, &site);
-    cJSON *record = read_record(checkup, &site, stream->id, &error);
-    if (record == NULL) {
+    struct store_site_record record;
+    struct store_message top;
+    if (!read_record(checkup, &site, stream->id, &record, &top, &error)) {
         checkup_skip(checkup, CHECK_STREAMS,
                      "cannot tell whether this is the NATS system where stream %s was seen: %s", stream->name,
                      error.text);
         return true;
     }
-    const cJSON *known = json_member(record, "known");
-    const cJSON *seen = json_member(known, "seen");
-    const char *state = status_text(known, "site");
-    bool others = cJSON_IsObject(seen) && !json_bool(seen, "ours");
     /* At a known site no finding makes a publisher a stray, so the stream is not read. */
-    bool at_home = strcmp(state, "known") == 0;
+    bool at_home = strcmp(record.site, "known") == 0;
     enum ruling ruling = proof_judge(&(struct evidence){
-        .site = at_home                       ? SITE_KNOWN
-                : strcmp(state, "first") == 0 ? SITE_FIRST
-                                              : SITE_FOREIGN,
-        .finding = at_home ? FOUND_NOTHING
-                           : look_for_receipt(broker, stream->name, info, json_member(record, "top")),
-        .outbox_used = json_bool(known, "used"),
+        .site = at_home                             ? SITE_KNOWN
+                : strcmp(record.site, "first") == 0 ? SITE_FIRST
+                                                    : SITE_FOREIGN,
+        .finding = at_home ? FOUND_NOTHING : look_for_receipt(broker, stream->name, info, &top),
+        .outbox_used = record.used,
         .exists = info != NULL,
-        .same_creation = info != NULL && cJSON_IsObject(seen) &&
-                         strcmp(status_text(info->json, "created"), status_text(seen, "created")) == 0,
-        .may_create = !others,
+        .same_creation =
+            info != NULL && record.seen && strcmp(status_text(info->json, "created"), record.created) == 0,
+        .may_create = !record.seen || record.ours,
     });
     if (ruling == RULING_STRAY)
         checkup_fail(
@@ -86,6 +77,5 @@ bool check_site(struct checkup *checkup, struct broker *broker, const struct top
     else if (ruling == RULING_MISSING)
         checkup_fail(checkup, CHECK_STREAMS, "Have its owner create it again.",
                      "stream %s is gone, and outboxd did not create it, so no publisher will", stream->name);
-    cJSON_Delete(record);
     return ruling != RULING_STRAY && ruling != RULING_MISSING;
 }

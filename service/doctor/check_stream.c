@@ -11,7 +11,8 @@
 enum {
     SHORT_WINDOW_MS = 30000,
     SHORT_AGE_MS = 3600000,
-    /* A replica answers its leader every second. Only one that said goodbye is called offline at once. */
+    /* A replica answers its leader every second. One that died is not marked offline, so go by its silence.
+     */
     SILENT_REPLICA_MS = 3000,
 };
 
@@ -232,7 +233,7 @@ static void check_settings(const struct examined *it)
                      it->name, max_size, it->checkup->max_event_bytes);
 }
 
-/* A stream that someone else has made follows its maker, so there a difference is shown and is no finding. */
+/* The settings apply only to a stream that outboxd created, so for any other a difference is no finding. */
 static void report_difference(const struct examined *it, const char *option, const char *live,
                               const char *setting, const char *wanted)
 {
@@ -291,7 +292,7 @@ static void compare_with_settings(const struct examined *it)
     "an event can be repeated after an outage longer than the duplicate window, a restart of the "           \
     "database can start an epoch that was not needed, and `outboxd verify` cannot check it"
 
-/* Reads the sequence after the stream's end, which takes the way and the rights of a read-back. */
+/* Reads the sequence after the stream's end, which needs the same requests and rights as a read-back. */
 static bool try_reading(const struct examined *it, struct error *refusal, struct error *error)
 {
     struct stored_message message;
@@ -306,11 +307,11 @@ static bool try_reading(const struct examined *it, struct error *refusal, struct
     return allowed;
 }
 
-static const char *remedy_for(const struct error *error, const char *if_refused)
+static const char *remedy_for(const struct error *error, const char *otherwise)
 {
     return error->kind == ERROR_UNAVAILABLE
                ? "Look at nats-server's log, and for nodes that are down; then run this again."
-               : if_refused;
+               : otherwise;
 }
 
 static void check_read_back(const struct examined *it)
@@ -344,7 +345,7 @@ static void check_read_back(const struct examined *it)
                      findings(it) == it->findings_before ? ", so every promise holds" : "");
 }
 
-static void foresee_creation(const struct examined *it)
+static void check_creation(const struct examined *it)
 {
     struct stream_spec spec;
     struct error error = {0};
@@ -386,7 +387,7 @@ static void report_unseen(const struct examined *it, const struct error *error)
         checkup_fail(checkup, CHECK_STREAMS, "End its halt; a publisher then creates it again.",
                      "stream %s is gone", it->name);
     } else if (is_default && checkup->topology->create_stream) {
-        foresee_creation(it);
+        check_creation(it);
     } else {
         checkup_fail(checkup, CHECK_STREAMS,
                      is_default ? "Create it, or let publishers do so: `outboxd config create_stream true`."

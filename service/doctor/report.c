@@ -103,47 +103,46 @@ cJSON *doctor_examine(const struct db_config *database, const struct broker_conf
 }
 
 /* Breaks lines at spaces, but not inside a `command`, which someone may want to copy. */
-static void add_wrapped(struct buffer *out, const char *lead, const char *text)
+static void print_wrapped(const char *lead, const char *text)
 {
     size_t column = INDENT + strlen(lead);
-    buffer_add_text(out, lead);
+    fputs(lead, stdout);
     for (bool first = true; *text != '\0'; first = false) {
         size_t length = 0;
         for (bool quoted = false; text[length] != '\0' && (quoted || text[length] != ' '); length++)
             quoted ^= text[length] == '`';
         if (!first && column + 1 + length > WIDTH) {
             column = INDENT + strlen(lead);
-            buffer_printf(out, "\n%*s", (int)column, "");
+            printf("\n%*s", (int)column, "");
         } else if (!first) {
-            buffer_add_text(out, " ");
+            putchar(' ');
             column++;
         }
-        buffer_add(out, text, length);
+        fwrite(text, 1, length, stdout);
         column += length;
         text += length + (text[length] == ' ');
     }
-    buffer_add_text(out, "\n");
+    putchar('\n');
 }
 
-void doctor_print(const cJSON *report, bool colour, struct buffer *out)
+void doctor_print(const cJSON *report, bool colour)
 {
     const cJSON *result;
     cJSON_ArrayForEach (result, json_member(report, "checks")) {
         const char *level = status_text(result, "level");
         for (size_t i = 0; colour && i < COUNT_OF(levels); i++) {
             if (strcmp(level, levels[i].name) == 0)
-                buffer_printf(out, "\033[%sm", levels[i].colour);
+                printf("\033[%sm", levels[i].colour);
         }
-        buffer_printf(out, "%-9s%s%-*s", level, colour ? "\033[0m" : "", INDENT - 9,
-                      status_text(result, "check"));
-        add_wrapped(out, "", status_text(result, "message"));
+        printf("%-9s%s%-*s", level, colour ? "\033[0m" : "", INDENT - 9, status_text(result, "check"));
+        print_wrapped("", status_text(result, "message"));
         if (json_text(result, "remedy") != NULL) {
-            buffer_printf(out, "%*s", INDENT, "");
-            add_wrapped(out, "-> ", json_text(result, "remedy"));
+            printf("%*s", INDENT, "");
+            print_wrapped("-> ", json_text(result, "remedy"));
         }
     }
     int64_t problems = json_int(report, "problems");
     int64_t warnings = json_int(report, "warnings");
-    buffer_printf(out, "\n%" PRId64 " problem%s, %" PRId64 " warning%s.\n", problems,
-                  problems == 1 ? "" : "s", warnings, warnings == 1 ? "" : "s");
+    printf("\n%" PRId64 " problem%s, %" PRId64 " warning%s.\n", problems, problems == 1 ? "" : "s", warnings,
+           warnings == 1 ? "" : "s");
 }

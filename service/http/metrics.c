@@ -180,7 +180,7 @@ static void add_member(struct scrape *scrape, const cJSON *object)
     const char *const *names = scrape->metric->labels;
     const char *labels[5] = {NULL};
     for (size_t i = 0; i < COUNT_OF(scrape->metric->labels) && names[i] != NULL; i++) {
-        /* The streams of outbox.status() have a name, which alone would say little as a label. */
+        /* The label "stream" takes its value from the member "name". */
         labels[2 * i] = names[i];
         labels[2 * i + 1] = json_text(object, strcmp(names[i], "stream") == 0 ? "name" : names[i]);
     }

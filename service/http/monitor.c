@@ -15,7 +15,7 @@
 
 enum {
     REFRESH_MS = 5000,
-    WATCHED_REFRESH_MS = 1000, /* while someone has the page open */
+    VIEWED_REFRESH_MS = 1000, /* while someone has the page open */
     POINT_MS = 1000,
     EVENTS_LISTED = 20,
     /* Events wait while the figures are read, so reading takes at most one part in so many of the time. */
@@ -28,8 +28,8 @@ struct monitor {
     int64_t started_wall_us;
     cJSON *status;
     int64_t status_at_ms;
-    cJSON *arriving; /* the chore's, until it is done */
-    _Atomic int64_t watched_until_ms;
+    cJSON *arriving; /* only the background job touches it, until keep_status */
+    _Atomic int64_t viewed_until_ms;
     struct history *history; /* these two only with the page */
     struct event *ticker;
 };
@@ -40,9 +40,9 @@ static bool read_status(struct chore_run *run)
     int64_t start_ms = clock_now_ms();
     monitor->arriving = store_status(store_on_link(run->link), EVENTS_LISTED, &run->error);
     int64_t end_ms = clock_now_ms();
-    if (end_ms < monitor->watched_until_ms)
+    if (end_ms < monitor->viewed_until_ms)
         run->pause_ms =
-            MIN_OF(REFRESH_MS, MAX_OF(WATCHED_REFRESH_MS, (end_ms - start_ms) * PAUSE_PER_READING));
+            MIN_OF(REFRESH_MS, MAX_OF(VIEWED_REFRESH_MS, (end_ms - start_ms) * PAUSE_PER_READING));
     return monitor->arriving != NULL;
 }
 
@@ -128,7 +128,7 @@ static int answer_page_data(void *argument, struct buffer *body)
 {
     struct monitor *monitor = argument;
     const struct stats *stats = monitor->stats;
-    monitor->watched_until_ms = clock_now_ms() + 2 * REFRESH_MS;
+    monitor->viewed_until_ms = clock_now_ms() + 2 * REFRESH_MS;
     cJSON *data = cJSON_CreateObject();
     json_add_text(data, "version", OUTBOXD_VERSION);
     cJSON_AddBoolToObject(data, "database_up", stats->database_up);

@@ -173,7 +173,8 @@ static struct evconnlistener *bind_first(struct event_base *base, const struct h
                                            LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE,
                                            BACKLOG, each->ai_addr, (int)each->ai_addrlen);
         *on_loopback = address_is_loopback(each->ai_addr);
-        /* Another address of the name would hide that someone else answers at this one. */
+        /* If the address is taken, trying the name's next one would hide that another process answers here.
+         */
         if (listener == NULL && errno == EADDRINUSE)
             break;
     }

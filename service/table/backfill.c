@@ -7,7 +7,9 @@
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/schema.h"
-#include "work.h"
+#include "outboxd/store/tables.h"
+#include "parallel.h"
+#include "statement.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>
@@ -22,31 +24,21 @@ struct backfill {
     const struct backfill_options *options;
     const char *name;
     int64_t oid;
-    int64_t earlier_rows, estimated_rows;
+    struct store_backfill earlier; /* as this run found it */
     int64_t began_ms;
     atomic_int_fast64_t emitted;
     atomic_int_fast64_t report_ms;
     atomic_bool ended;
 };
 
-struct job {
+struct worker {
     struct backfill *backfill;
     struct db *db;
     /* The backlog as last counted, and when and at which count of emitted rows that was. */
     int64_t backlog, counted_ms, counted_emitted;
 };
 
-/* Calls a function of the table and, if it takes one, a number. */
-static bool call(struct job *job, const char *sql, int64_t number, int64_t *result, struct error *error)
-{
-    struct params params = {0};
-    params_int(&params, job->backfill->oid);
-    if (number > 0)
-        params_int(&params, number);
-    return db_query_int(job->db, sql, &params, result, error);
-}
-
-/* Whichever job comes by first when it is time. */
+/* When a report is due, the first worker to call this logs it. */
 static void report_progress(struct backfill *backfill, const char *waiting)
 {
     int64_t now_ms = clock_now_ms();
@@ -55,8 +47,8 @@ static void report_progress(struct backfill *backfill, const char *waiting)
         !atomic_compare_exchange_strong(&backfill->report_ms, &due_ms, now_ms + PROGRESS_MS))
         return;
     int64_t emitted = backfill->emitted;
-    int64_t done = backfill->earlier_rows + emitted;
-    int64_t total = MAX_OF(backfill->estimated_rows, done + 1);
+    int64_t done = backfill->earlier.planned_rows + emitted;
+    int64_t total = MAX_OF(backfill->earlier.estimated_rows, done + 1);
     int64_t rate = emitted * 1000 / MAX_OF(now_ms - backfill->began_ms, 1);
     char left[CLOCK_DURATION_SIZE] = "an unknown time";
     if (rate > 0)
@@ -65,25 +57,24 @@ static void report_progress(struct backfill *backfill, const char *waiting)
              backfill->name, done, total, done * 100 / total, rate, left, waiting);
 }
 
-/* Full speed up to half of the limit, then ever longer rests, and none of the work at the limit. */
-static bool make_way(struct job *job, int64_t step_ms, struct error *error)
+/* Above half of --max-backlog it sleeps, the longer the nearer the limit. At the limit it waits. */
+static bool throttle(struct worker *worker, int64_t step_ms, struct error *error)
 {
-    struct backfill *backfill = job->backfill;
+    struct backfill *backfill = worker->backfill;
     int64_t most = backfill->options->max_backlog;
     while (most > 0 && !backfill->ended) {
         int64_t emitted = backfill->emitted;
-        if (job->backlog >= most || clock_now_ms() - job->counted_ms >= BACKLOG_CHECK_MS ||
-            emitted - job->counted_emitted >= most / 8) {
-            struct params params = {0};
-            params_int(&params, most);
-            if (!db_query_int(job->db, "SELECT outbox._backfill_backlog($1)", &params, &job->backlog, error))
+        if (worker->backlog >= most || clock_now_ms() - worker->counted_ms >= BACKLOG_CHECK_MS ||
+            emitted - worker->counted_emitted >= most / 8) {
+            if (!store_backfill_backlog(store_on_db(worker->db), most, &worker->backlog, error))
                 return false;
-            job->counted_ms = clock_now_ms();
-            job->counted_emitted = emitted;
+            worker->counted_ms = clock_now_ms();
+            worker->counted_emitted = emitted;
         }
-        if (job->backlog < most) {
-            if (job->backlog > most / 2)
-                clock_sleep_ms(MIN_OF(step_ms * (job->backlog - most / 2) / (most - job->backlog), 1000));
+        if (worker->backlog < most) {
+            if (worker->backlog > most / 2)
+                clock_sleep_ms(
+                    MIN_OF(step_ms * (worker->backlog - most / 2) / (most - worker->backlog), 1000));
             break;
         }
         report_progress(backfill,
@@ -93,47 +84,46 @@ static bool make_way(struct job *job, int64_t step_ms, struct error *error)
     return true;
 }
 
-/* Cuts a range unless the last one is still to do, and works on one. */
-static bool take_turn(struct job *job, bool *owed, struct error *error)
+/* Plans a range and emits one. *owed says that the last step failed, so its range is still planned. */
+static bool emit_range(struct worker *worker, bool *owed, struct error *error)
 {
-    struct backfill *backfill = job->backfill;
-    int64_t planned = 1;
+    struct backfill *backfill = worker->backfill;
+    bool planned = true, finished = false;
     int64_t emitted = 0;
     int64_t began_ms = clock_now_ms();
-    if (!*owed && !call(job, "SELECT outbox._backfill_plan($1, $2)::int", backfill->options->batch_rows,
-                        &planned, error))
+    if (!*owed && !store_backfill_plan(store_on_db(worker->db), backfill->oid, backfill->options->batch_rows,
+                                       &planned, error))
         return false;
     *owed = true;
-    if (!call(job, "SELECT outbox._backfill_step($1)", 0, &emitted, error))
+    if (!store_backfill_step(store_on_db(worker->db), backfill->oid, &emitted, error))
         return false;
     *owed = false;
     backfill->emitted += MAX_OF(emitted, 0);
     report_progress(backfill, planned || emitted > 0 ? "" : "; waiting for rows that writers hold");
     if (planned && emitted > 0)
-        return make_way(job, clock_now_ms() - began_ms, error);
+        return throttle(worker, clock_now_ms() - began_ms, error);
     if (planned)
         return true;
-    int64_t finished = 0;
-    if (!call(job, "SELECT outbox._backfill_finish($1)::int", 0, &finished, error))
+    if (!store_backfill_finish(store_on_db(worker->db), backfill->oid, &finished, error))
         return false;
     if (finished)
         backfill->ended = true;
     else if (emitted < 0)
         clock_sleep_ms(PAUSE_MS);
-    return emitted <= 0 || make_way(job, 0, error);
+    return emitted <= 0 || throttle(worker, 0, error);
 }
 
-static bool run_job(void *argument, struct error *error)
+static bool run_worker(void *argument, struct error *error)
 {
-    struct job *job = argument;
-    struct backfill *backfill = job->backfill;
+    struct worker *worker = argument;
+    struct backfill *backfill = worker->backfill;
     bool owed = false;
-    db_hide_values(job->db);
-    bool fine = make_way(job, 0, error);
+    db_hide_values(worker->db);
+    bool fine = throttle(worker, 0, error);
     while (fine && !backfill->ended) {
-        if (take_turn(job, &owed, error))
+        if (emit_range(worker, &owed, error))
             continue;
-        fine = work_lost_race(error);
+        fine = statement_lost_race(error);
         if (fine) {
             report_progress(backfill, "; waiting for a lock that another transaction holds");
             clock_sleep_ms(PAUSE_MS);
@@ -143,65 +133,56 @@ static bool run_job(void *argument, struct error *error)
     return fine;
 }
 
-static bool run_jobs(struct backfill *backfill, struct db *first, struct error *error)
+static bool run_workers(struct backfill *backfill, struct db *first, struct error *error)
 {
-    struct job jobs[BACKFILL_JOBS_MAX] = {0};
-    struct work works[BACKFILL_JOBS_MAX];
+    struct worker workers[BACKFILL_JOBS_MAX] = {0};
+    struct step steps[BACKFILL_JOBS_MAX];
     size_t count = (size_t)backfill->options->jobs;
     bool fine = true;
     for (size_t i = 0; fine && i < count; i++) {
-        jobs[i].backfill = backfill;
-        jobs[i].db = i == 0 ? first : db_connect(backfill->options->database, error);
-        works[i] = (struct work){run_job, &jobs[i]};
-        fine = jobs[i].db != NULL;
+        workers[i].backfill = backfill;
+        workers[i].db = i == 0 ? first : db_connect(backfill->options->database, error);
+        steps[i] = (struct step){run_worker, &workers[i]};
+        fine = workers[i].db != NULL;
     }
-    fine = fine && work_together(works, count, error);
+    fine = fine && parallel_run(steps, count, error);
     for (size_t i = 1; i < count; i++)
-        db_close(jobs[i].db);
+        db_close(workers[i].db);
     return fine || error_wrap(error, "the backfill of %s stopped, and goes on from here when run again",
                               backfill->name);
 }
 
-static bool fill(const struct backfill_options *options, struct db *db, const cJSON *tracked, cJSON *report,
-                 struct error *error)
+static cJSON *backfill_table(const struct backfill_options *options, struct db *db,
+                             const struct store_tracked *tracked, struct error *error)
 {
     struct backfill backfill = {
         .options = options,
-        .name = json_text(tracked, "aggregate_type"),
-        .oid = json_int(tracked, "oid"),
+        .name = tracked->aggregate_type.data,
+        .oid = tracked->oid,
         .began_ms = clock_now_ms(),
         .report_ms = clock_now_ms() + 1000,
     };
-    struct params params = {0};
-    params_int(&params, backfill.oid);
-    params_bool(&params, options->restart);
-    cJSON *state = db_query_json(db, "SELECT outbox._backfill_begin($1, $2)", &params, error);
-    if (state == NULL)
-        return false;
-    bool finished = json_bool(state, "finished");
-    backfill.earlier_rows = json_int(state, "planned_rows");
-    backfill.estimated_rows = json_int(state, "estimated_rows");
-    cJSON_Delete(state);
-    if (!finished && backfill.earlier_rows > 0)
-        log_info("%s: resuming after about %" PRId64 " rows", backfill.name, backfill.earlier_rows);
-    if (!finished && !run_jobs(&backfill, db, error))
-        return false;
+    struct store_backfill *earlier = &backfill.earlier;
+    if (!store_backfill_begin(store_on_db(db), backfill.oid, options->restart, earlier, error))
+        return NULL;
+    if (!earlier->finished && earlier->planned_rows > 0)
+        log_info("%s: resuming after about %" PRId64 " rows", backfill.name, earlier->planned_rows);
+    if (!earlier->finished && !run_workers(&backfill, db, error))
+        return NULL;
+    cJSON *report = cJSON_CreateObject();
     json_add_text(report, "table", backfill.name);
     json_add_int(report, "snapshots", backfill.emitted);
-    cJSON_AddBoolToObject(report, "already_finished", finished);
-    return true;
+    cJSON_AddBoolToObject(report, "already_finished", earlier->finished);
+    return report;
 }
 
-bool backfill_run(const struct backfill_options *options, cJSON *report, struct error *error)
+cJSON *backfill_run(const struct backfill_options *options, struct error *error)
 {
+    struct store_tracked tracked = {0};
     struct db *db = schema_connect(options->database, error);
-    if (db == NULL)
-        return false;
-    struct params params = {0};
-    params_text(&params, options->table);
-    cJSON *tracked = db_query_json(db, "SELECT outbox._find_tracked($1)", &params, error);
-    bool succeeded = tracked != NULL && fill(options, db, tracked, report, error);
-    cJSON_Delete(tracked);
+    bool found = db != NULL && store_find_tracked(store_on_db(db), options->table, &tracked, error);
+    cJSON *report = found ? backfill_table(options, db, &tracked, error) : NULL;
+    store_tracked_free(&tracked);
     db_close(db);
-    return succeeded;
+    return report;
 }

@@ -2,7 +2,7 @@
 
 #include "outboxd/json.h"
 #include "outboxd/slice.h"
-#include "work.h"
+#include "statement.h"
 
 #include <inttypes.h>
 
@@ -51,9 +51,7 @@ static bool fail_unreadable(struct error *error)
 
 static bool read_change(const struct stored_message *message, struct change *change)
 {
-    struct slice inside;
-    struct slice name;
-    struct slice value;
+    struct slice inside, name, value;
     enum slice_step step;
     if (!slice_enter((struct slice){message->data, message->data + message->length}, '{', &inside))
         return false;
@@ -70,8 +68,7 @@ static bool read_change(const struct stored_message *message, struct change *cha
 
 static bool is_json_null(const struct change *change, struct slice name)
 {
-    struct slice inside;
-    struct slice listed;
+    struct slice inside, listed;
     if (change->json_nulls.start == NULL || !slice_enter(change->json_nulls, '[', &inside))
         return false;
     while (slice_next(&inside, NULL, &listed) == SLICE_ITEM) {
@@ -112,9 +109,7 @@ static bool place_values(struct batch *batch, const struct change *change, struc
                          struct slice *values, struct error *error)
 {
     const struct side *target = &batch->pair->target;
-    struct slice inside;
-    struct slice name;
-    struct slice value;
+    struct slice inside, name, value;
     enum slice_step step;
     if (!slice_enter(object, '{', &inside))
         return fail_unreadable(error);
@@ -217,11 +212,7 @@ enum batch_result batch_add(struct batch *batch, const struct stored_message *me
 static void write_statement(const struct batch *batch, struct buffer *sql)
 {
     const struct side *target = &batch->pair->target;
-    struct buffer key = {0};
-    struct buffer same_key = {0};
-    struct buffer columns = {0};
-    struct buffer values = {0};
-    struct buffer updates = {0};
+    struct buffer key = {0}, same_key = {0}, columns = {0}, values = {0}, updates = {0};
     size_t cell = 0;
     pair_add_key(&key, target, "");
     pair_add_same_key(&same_key, target);
@@ -239,11 +230,11 @@ static void write_statement(const struct batch *batch, struct buffer *sql)
             buffer_printf(&updates, "%s%s = excluded.%s", updates.length == 0 ? "UPDATE SET " : ", ",
                           column->quoted, column->quoted);
     }
-    work_fill(sql, "sql/queries/mirror_apply.sql",
-              (const char *[]){"schema", batch->pair->schema.data, "table", target->name.data, "key",
-                               key.data, "same_key", same_key.data, "columns", columns.data, "values",
-                               values.data, "on_conflict", updates.length > 0 ? updates.data : "NOTHING",
-                               NULL});
+    statement_fill(sql, "sql/queries/mirror_apply.sql",
+                   (const char *[]){"schema", batch->pair->schema.data, "table", target->name.data, "key",
+                                    key.data, "same_key", same_key.data, "columns", columns.data, "values",
+                                    values.data, "on_conflict", updates.length > 0 ? updates.data : "NOTHING",
+                                    NULL});
     buffer_free(&key);
     buffer_free(&same_key);
     buffer_free(&columns);
@@ -262,10 +253,10 @@ bool batch_apply(struct batch *batch, int64_t mirror_id, struct error *error)
     params_text(&batch->params, batch->last_id);
     params_text(&batch->params, json_text(pair->target.shape, "layout"));
     /* Deletes must go by the key's index, also in a copy that has no statistics yet. */
-    struct rows *rows = work_query(pair->target.db,
-                                   "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;"
-                                   "SET LOCAL enable_mergejoin = off;",
-                                   sql.data, &batch->params, error);
+    struct rows *rows = statement_run(pair->target.db,
+                                      "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off;"
+                                      "SET LOCAL enable_mergejoin = off;",
+                                      sql.data, &batch->params, error);
     buffer_free(&sql);
     if (rows == NULL)
         return error_wrap(error, "cannot apply stream sequences %" PRId64 " to %" PRId64 " to %s",

@@ -30,11 +30,11 @@ enum batch_result {
     BATCH_FAILED,
 };
 
-/* Empties a batch, which is zeroed or was used before, to follow this position. */
+/* Empties a batch, which is zeroed or was used before, to follow this stream sequence. */
 void batch_start(struct batch *batch, const struct pair *pair, const char *const *renamed, int64_t after_seq);
 /* Takes an inserted, updated, deleted or snapshot message. */
 enum batch_result batch_add(struct batch *batch, const struct stored_message *message,
                             const struct message_identity *identity, struct error *error);
-/* Fails with ERROR_UNAVAILABLE, changing nothing, if the position or the copy's columns have changed. */
+/* Fails with ERROR_UNAVAILABLE, changing nothing, if the cursor or the copy's columns have changed. */
 bool batch_apply(struct batch *batch, int64_t mirror_id, struct error *error);
 void batch_free(struct batch *batch);

@@ -1,7 +1,8 @@
 #include "comparison.h"
 
 #include "outboxd/memory.h"
-#include "work.h"
+#include "parallel.h"
+#include "statement.h"
 
 #include <stdlib.h>
 
@@ -82,29 +83,28 @@ static bool ask(void *argument, struct error *error)
 {
     struct question *question = argument;
     struct buffer sql = {0};
-    buffer_printf(&sql, "SELECT %s FROM %s r %s", question->columns, question->side->name.data,
+    buffer_printf(&sql, "SELECT %s FROM %s r WHERE %s", question->columns, question->side->name.data,
                   question->rest);
-    question->answer = work_query(question->side->db, question->settings, sql.data, NULL, error);
+    question->answer = statement_run(question->side->db, question->settings, sql.data, NULL, error);
     buffer_free(&sql);
     return question->answer != NULL || error_wrap(error, "cannot read %s in %s", question->side->name.data,
                                                   db_describe(question->side->db));
 }
 
-bool comparison_ask(const struct comparison *comparison, struct buffer *columns, struct buffer *rest,
+bool comparison_ask(const struct comparison *comparison, struct buffer *columns, const char *rest,
                     struct rows *answers[SIDES], struct error *error)
 {
     struct question questions[SIDES];
-    struct work works[SIDES];
+    struct step steps[SIDES];
     for (int side = 0; side < SIDES; side++) {
         questions[side] =
-            (struct question){comparison->sides[side], comparison->settings, columns->data, rest->data, NULL};
-        works[side] = (struct work){ask, &questions[side]};
+            (struct question){comparison->sides[side], comparison->settings, columns->data, rest, NULL};
+        steps[side] = (struct step){ask, &questions[side]};
     }
-    bool answered = work_together(works, SIDES, error);
+    bool answered = parallel_run(steps, SIDES, error);
     for (int side = 0; side < SIDES; side++)
         answers[side] = questions[side].answer;
     buffer_free(columns);
-    buffer_free(rest);
     return answered;
 }
 
@@ -138,11 +138,9 @@ static struct listed *sort_list(const struct rows *rows)
 bool comparison_list(struct comparison *comparison, const char *within, struct error *error)
 {
     struct buffer columns = {0};
-    struct buffer rest = {0};
     struct rows *answers[SIDES];
     buffer_printf(&columns, "%s, %s", comparison->key_text.data, comparison->row_hash.data);
-    buffer_printf(&rest, "WHERE %s", within);
-    bool fine = comparison_ask(comparison, &columns, &rest, answers, error);
+    bool fine = comparison_ask(comparison, &columns, within, answers, error);
     if (fine) {
         struct listed *lists[SIDES] = {sort_list(answers[SOURCE]), sort_list(answers[TARGET])};
         const struct listed *own = lists[SOURCE];

@@ -15,7 +15,7 @@ struct comparison {
     struct suspects suspects;
     /* SQL on a row r, which both databases read alike. */
     struct buffer row_hash, key_hash, key_order, key_text, key_bytes;
-    const char *settings; /* for work_query; set by the two ways of narrowing down */
+    const char *settings; /* for statement_run; set by the two ways of narrowing down */
     int64_t rows[SIDES];
 };
 
@@ -24,9 +24,9 @@ bool comparison_open(struct comparison *comparison, const struct reconcile_optio
                      struct error *error);
 void comparison_close(struct comparison *comparison);
 
-/* Runs "SELECT columns FROM the table r rest" on both sides at once. Frees both texts. Free the answers
+/* Runs "SELECT columns FROM the table r WHERE rest" on both sides at once. Frees `columns`. Free the answers
  * whether it succeeds or not. */
-bool comparison_ask(const struct comparison *comparison, struct buffer *columns, struct buffer *rest,
+bool comparison_ask(const struct comparison *comparison, struct buffer *columns, const char *rest,
                     struct rows *answers[SIDES], struct error *error);
 void comparison_free_answers(struct rows *answers[SIDES]);
 /* Fetches key and hash of the rows that meet a condition, and makes suspects of those that differ. */

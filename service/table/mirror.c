@@ -3,13 +3,14 @@
 #include "outboxd/table.h"
 
 #include "batch.h"
-#include "course.h"
+#include "cursor.h"
 #include "outboxd/clock.h"
 #include "outboxd/json.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/stream.h"
-#include "work.h"
+#include "parallel.h"
+#include "statement.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -22,7 +23,7 @@ enum {
     BATCH_BYTES = 2 << 20,
     /* How long a batch waits for more, once the stream has been read to its end. */
     LINGER_MS = 20,
-    FILL_MS = 500,
+    BATCH_MS = 500,
     CHECK_MS = 2000,
     PROGRESS_MS = 10000,
     /* How long the last batch may take after a signal. */
@@ -43,7 +44,7 @@ struct mirror {
 struct session {
     struct mirror *mirror;
     struct pair pair;
-    struct course course;
+    struct cursor cursor;
     struct buffer type_header;
     struct reader *reader;
     struct stored_message message;
@@ -51,7 +52,7 @@ struct session {
     bool ended;
     int64_t checked_ms, reported_ms;
     struct batch batches[2];
-    struct batch *filling, *applying;
+    struct batch *reading, *applying;
 };
 
 static bool is_change(const char *type)
@@ -64,11 +65,11 @@ static bool is_change(const char *type)
 static enum batch_result take_message(struct session *session, struct error *error)
 {
     const struct stored_message *message = &session->message;
-    struct batch *batch = session->filling;
+    struct batch *batch = session->reading;
     const char *aggregate_type = reader_header(message, "ce-aggregatetype");
     struct message_identity identity;
     if (aggregate_type != NULL && strcmp(aggregate_type, session->type_header.data) == 0 &&
-        message_identify(reader_header, message, session->course.topology->source_header, &identity)) {
+        message_identify(reader_header, message, session->cursor.topology->source_header, &identity)) {
         const char *type = reader_header(message, "ce-type");
         enum batch_result result =
             type != NULL && is_change(type) ? batch_add(batch, message, &identity, error) : BATCH_NO_ROW;
@@ -79,11 +80,11 @@ static enum batch_result take_message(struct session *session, struct error *err
         else if (result != BATCH_ADDED)
             return result;
     }
-    /* If the stream dropped it during delivery, skip_to has already moved the position past it. */
+    /* If the stream dropped it during delivery, skip_to has already moved the cursor past it. */
     if (message->stream_seq <= batch->last_seq)
         return BATCH_ADDED;
     if (message->stream_seq > batch->last_seq + 1)
-        course_add_hole(&session->course, batch->last_seq + 1, message->stream_seq - 1);
+        cursor_add_hole(&session->cursor, batch->last_seq + 1, message->stream_seq - 1);
     batch->last_seq = message->stream_seq;
     const char *id = reader_header(message, "Nats-Msg-Id");
     uint8_t event_id[UUID_BYTES];
@@ -96,30 +97,30 @@ static enum batch_result take_message(struct session *session, struct error *err
 
 static void skip_to(struct session *session, int64_t last_seq)
 {
-    struct batch *batch = session->filling;
+    struct batch *batch = session->reading;
     if (last_seq <= batch->last_seq)
         return;
-    course_add_hole(&session->course, batch->last_seq + 1, last_seq);
+    cursor_add_hole(&session->cursor, batch->last_seq + 1, last_seq);
     batch->last_seq = last_seq;
     batch->last_id[0] = '\0';
 }
 
-static bool fill(void *argument, struct error *error)
+static bool read_batch(void *argument, struct error *error)
 {
     struct session *session = argument;
-    struct batch *batch = session->filling;
+    struct batch *batch = session->reading;
     int64_t began_ms = clock_now_ms();
     for (int read = 0; !session->ended && !stopping && read < BATCH_MESSAGES && batch->bytes < BATCH_BYTES;) {
         enum reader_result result =
             session->message_deferred
                 ? READER_MESSAGE
-                : reader_next(session->reader, read > 0 ? LINGER_MS : FILL_MS, &session->message, error);
+                : reader_next(session->reader, read > 0 ? LINGER_MS : BATCH_MS, &session->message, error);
         if (result == READER_FAILED)
             return false;
         session->ended = result == READER_END;
         if (result != READER_MESSAGE) {
             /* first_seq is from before this empty read, so no earlier message can still arrive. */
-            skip_to(session, session->ended ? session->mirror->end_seq : session->course.first_seq - 1);
+            skip_to(session, session->ended ? session->mirror->end_seq : session->cursor.first_seq - 1);
             break;
         }
         enum batch_result added = take_message(session, error);
@@ -128,10 +129,10 @@ static bool fill(void *argument, struct error *error)
         session->message_deferred = added == BATCH_OTHER_COLUMNS;
         read++;
         if (session->message_deferred ||
-            clock_now_ms() - began_ms >= (session->message.pending == 0 ? LINGER_MS : FILL_MS))
+            clock_now_ms() - began_ms >= (session->message.pending == 0 ? LINGER_MS : BATCH_MS))
             break;
     }
-    return course_judge_holes(&session->course, error);
+    return cursor_judge_holes(&session->cursor, error);
 }
 
 static bool is_empty(const struct batch *batch)
@@ -145,7 +146,7 @@ static bool apply(void *argument, struct error *error)
     struct batch *batch = session->applying;
     if (is_empty(batch))
         return true;
-    if (!batch_apply(batch, session->course.position.id, error))
+    if (!batch_apply(batch, session->cursor.saved.id, error))
         return false;
     session->mirror->stream_seq = batch->last_seq;
     session->mirror->events += batch->count;
@@ -159,14 +160,14 @@ static bool check_stream_if_due(struct session *session, struct error *error)
     if (now_ms - session->checked_ms < CHECK_MS)
         return true;
     session->checked_ms = now_ms;
-    int64_t read_seq = session->filling->last_seq;
-    if (!course_check(&session->course, read_seq, error))
+    int64_t read_seq = session->reading->last_seq;
+    if (!cursor_check(&session->cursor, read_seq, error))
         return false;
     if (now_ms - session->reported_ms >= PROGRESS_MS &&
-        session->course.last_seq - read_seq > BATCH_MESSAGES) {
+        session->cursor.last_seq - read_seq > BATCH_MESSAGES) {
         session->reported_ms = now_ms;
         log_info("%s: at stream sequence %" PRId64 " of %" PRId64, session->pair.aggregate_type, read_seq,
-                 session->course.last_seq);
+                 session->cursor.last_seq);
     }
     return true;
 }
@@ -174,18 +175,18 @@ static bool check_stream_if_due(struct session *session, struct error *error)
 static bool copy_batches(struct session *session, struct error *error)
 {
     const char *const *renamed = session->mirror->options->renamed;
-    session->filling = &session->batches[0];
+    session->reading = &session->batches[0];
     session->applying = &session->batches[1];
-    batch_start(session->applying, &session->pair, renamed, session->course.position.stream_seq);
+    batch_start(session->applying, &session->pair, renamed, session->cursor.saved.stream_seq);
     while (!session->ended && !stopping) {
-        batch_start(session->filling, &session->pair, renamed, session->applying->last_seq);
-        const struct work both[] = {{fill, session}, {apply, session}};
-        if (!work_together(both, is_empty(session->applying) ? 1 : 2, error) ||
+        batch_start(session->reading, &session->pair, renamed, session->applying->last_seq);
+        const struct step both[] = {{read_batch, session}, {apply, session}};
+        if (!parallel_run(both, is_empty(session->applying) ? 1 : 2, error) ||
             !check_stream_if_due(session, error))
             return false;
-        struct batch *filled = session->filling;
-        session->filling = session->applying;
-        session->applying = filled;
+        struct batch *read = session->reading;
+        session->reading = session->applying;
+        session->applying = read;
     }
     return apply(session, error);
 }
@@ -194,16 +195,16 @@ static bool open_session(struct session *session, struct error *error)
 {
     struct mirror *mirror = session->mirror;
     const struct mirror_options *options = mirror->options;
-    struct course *course = &session->course;
-    *course = (struct course){.pair = &session->pair, .skip_gap = options->skip_gap};
+    struct cursor *cursor = &session->cursor;
+    *cursor = (struct cursor){.pair = &session->pair, .skip_gap = options->skip_gap};
     if (!pair_open(&session->pair, &options->copy, true, error))
         return false;
-    course->broker = broker_connect(options->nats, error);
-    if (course->broker == NULL || !course_open(course, mirror->restart, error))
+    cursor->broker = broker_connect(options->nats, error);
+    if (cursor->broker == NULL || !cursor_open(cursor, mirror->restart, error))
         return false;
     mirror->restart = false;
-    mirror->stream_seq = course->position.stream_seq;
-    mirror->end_seq = options->drain ? course->last_seq : 0;
+    mirror->stream_seq = cursor->saved.stream_seq;
+    mirror->end_seq = options->drain ? cursor->last_seq : 0;
     buffer_clear(&mirror->table);
     buffer_clear(&mirror->target);
     buffer_add_text(&mirror->table, session->pair.aggregate_type);
@@ -211,13 +212,13 @@ static bool open_session(struct session *session, struct error *error)
     message_add_header_value(&session->type_header, session->pair.aggregate_type);
 
     log_info("mirroring %s into %s, after sequence %" PRId64 " of stream %s", mirror->table.data,
-             mirror->target.data, mirror->stream_seq, course->position.stream);
-    if (mirror->stream_seq == 0 && strcmp(json_text(session->pair.tracked, "backfill"), "none") == 0)
+             mirror->target.data, mirror->stream_seq, cursor->saved.stream);
+    if (mirror->stream_seq == 0 && strcmp(session->pair.tracked.backfill.data, "none") == 0)
         log_info("rows from before the table was tracked reach the copy once `outboxd backfill` has run");
     session->ended = options->drain && mirror->stream_seq >= mirror->end_seq;
     session->checked_ms = session->reported_ms = clock_now_ms();
-    session->reader = reader_open(course->broker, &(struct reader_options){
-                                                      .stream = course->position.stream,
+    session->reader = reader_open(cursor->broker, &(struct reader_options){
+                                                      .stream = cursor->saved.stream,
                                                       .start_seq = mirror->stream_seq + 1,
                                                       .end_seq = mirror->end_seq,
                                                   });
@@ -231,8 +232,8 @@ static bool run_session(struct mirror *mirror, bool *opened, struct error *error
     *opened = open_session(session, error);
     bool succeeded = *opened && copy_batches(session, error);
     reader_close(session->reader);
-    broker_close(session->course.broker);
-    course_close(&session->course);
+    broker_close(session->cursor.broker);
+    cursor_close(&session->cursor);
     pair_close(&session->pair);
     batch_free(&session->batches[0]);
     batch_free(&session->batches[1]);
@@ -245,7 +246,7 @@ static bool is_temporary(const struct error *error)
 {
     /* Classes 08, 53 and 57: connection, resources, and an operator's intervention. */
     return error->kind == ERROR_UNAVAILABLE || error->api_code == API_STREAM_NOT_FOUND ||
-           work_lost_race(error) || text_starts_with(error->sqlstate, "08") ||
+           statement_lost_race(error) || text_starts_with(error->sqlstate, "08") ||
            text_starts_with(error->sqlstate, "53") || text_starts_with(error->sqlstate, "57") ||
            error_is_sqlstate(error, "25006");
 }
@@ -285,7 +286,7 @@ static bool run_sessions(struct mirror *mirror, struct error *error)
     return true;
 }
 
-bool mirror_run(const struct mirror_options *options, cJSON *report, struct error *error)
+cJSON *mirror_run(const struct mirror_options *options, struct error *error)
 {
     /* With --drain a signal kills the process, so that an unfinished drain never exits with 0. */
     if (!options->drain) {
@@ -294,13 +295,15 @@ bool mirror_run(const struct mirror_options *options, cJSON *report, struct erro
         sigaction(SIGINT, &action, NULL);
     }
     struct mirror mirror = {.options = options, .restart = options->restart};
-    bool succeeded = run_sessions(&mirror, error);
-    json_add_text(report, "table", mirror.table.data);
-    json_add_text(report, "target", mirror.target.data);
-    json_add_int(report, "stream_seq", mirror.stream_seq);
-    json_add_int(report, "events", mirror.events);
-    json_add_int(report, "applied", mirror.applied);
+    cJSON *report = run_sessions(&mirror, error) ? cJSON_CreateObject() : NULL;
+    if (report != NULL) {
+        json_add_text(report, "table", mirror.table.data);
+        json_add_text(report, "target", mirror.target.data);
+        json_add_int(report, "stream_seq", mirror.stream_seq);
+        json_add_int(report, "events", mirror.events);
+        json_add_int(report, "applied", mirror.applied);
+    }
     buffer_free(&mirror.table);
     buffer_free(&mirror.target);
-    return succeeded;
+    return report;
 }

@@ -5,7 +5,7 @@
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/schema.h"
-#include "work.h"
+#include "statement.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,7 +15,7 @@ static bool describe(struct side *side, struct error *error)
     struct params params = {0};
     params_int(&params, side->oid);
     struct rows *rows =
-        work_query(side->db, WORK_CATALOG_ONLY, asset_text("sql/queries/table_describe.sql"), &params, error);
+        statement_run(side->db, CATALOG_ONLY, asset_text("sql/queries/table_describe.sql"), &params, error);
     if (rows == NULL)
         return false;
     side->shape = rows_json(rows, 0, 0);
@@ -70,7 +70,7 @@ bool pair_ignores(const struct pair *pair, const char *name)
 bool pair_copies(const struct pair *pair, const struct column *column)
 {
     const cJSON *name;
-    cJSON_ArrayForEach (name, json_member(pair->tracked, "columns")) {
+    cJSON_ArrayForEach (name, pair->tracked.columns) {
         if (strcmp(name->valuestring, column->name) == 0)
             return !pair_ignores(pair, column->name);
     }
@@ -114,16 +114,12 @@ static bool open_source(struct pair *pair, struct error *error)
 {
     struct side *source = &pair->source;
     source->db = schema_connect(pair->options->database, error);
-    if (source->db == NULL)
+    if (source->db == NULL ||
+        !store_find_tracked(store_on_db(source->db), pair->options->table, &pair->tracked, error))
         return false;
-    struct params params = {0};
-    params_text(&params, pair->options->table);
-    pair->tracked = db_query_json(source->db, "SELECT outbox._find_tracked($1)", &params, error);
-    if (pair->tracked == NULL)
-        return false;
-    pair->aggregate_type = json_text(pair->tracked, "aggregate_type");
-    source->oid = json_int(pair->tracked, "oid");
-    buffer_add_text(&source->name, json_text(pair->tracked, "name"));
+    pair->aggregate_type = pair->tracked.aggregate_type.data;
+    source->oid = pair->tracked.oid;
+    buffer_add_text(&source->name, pair->tracked.name.data);
     if (!describe(source, error))
         return false;
     for (size_t i = 0; i < source->key_count; i++) {
@@ -156,7 +152,7 @@ static bool find_target(struct pair *pair, bool *has_schema, struct error *error
     return true;
 }
 
-/* Only columns and key: a default, a constraint or NOT NULL could refuse what the table once held. */
+/* Only columns and key: a default, a constraint or NOT NULL could reject what the table once held. */
 static bool create_target(struct pair *pair, bool has_schema, struct error *error)
 {
     const struct side *source = &pair->source;
@@ -237,7 +233,7 @@ void pair_close(struct pair *pair)
 {
     close_side(&pair->source);
     close_side(&pair->target);
-    cJSON_Delete(pair->tracked);
+    store_tracked_free(&pair->tracked);
     buffer_free(&pair->schema);
     buffer_free(&pair->title);
     *pair = (struct pair){0};
@@ -254,9 +250,9 @@ bool pair_has_state(const struct pair *pair, bool *present, struct error *error)
     return asked;
 }
 
-bool pair_read_position(const struct pair *pair, struct position *position, struct error *error)
+bool pair_read_cursor(const struct pair *pair, struct saved_cursor *saved, struct error *error)
 {
-    *position = (struct position){0};
+    *saved = (struct saved_cursor){0};
     bool present;
     if (!pair_has_state(pair, &present, error))
         return false;
@@ -274,13 +270,13 @@ bool pair_read_position(const struct pair *pair, struct position *position, stru
     if (rows == NULL)
         return error_wrap(error, "cannot read the mirror's position");
     if (rows_count(rows) > 0) {
-        position->id = rows_int(rows, 0, 0);
-        position->stream_seq = rows_int(rows, 0, 1);
-        position->era = rows_int(rows, 0, 2);
-        snprintf(position->stream, sizeof position->stream, "%s", rows_text(rows, 0, 3));
-        snprintf(position->message_id, sizeof position->message_id, "%s", rows_text(rows, 0, 4));
-        snprintf(position->source, sizeof position->source, "%s", rows_text(rows, 0, 5));
-        snprintf(position->aggregate_type, sizeof position->aggregate_type, "%s", rows_text(rows, 0, 6));
+        saved->id = rows_int(rows, 0, 0);
+        saved->stream_seq = rows_int(rows, 0, 1);
+        saved->era = rows_int(rows, 0, 2);
+        snprintf(saved->stream, sizeof saved->stream, "%s", rows_text(rows, 0, 3));
+        snprintf(saved->message_id, sizeof saved->message_id, "%s", rows_text(rows, 0, 4));
+        snprintf(saved->source, sizeof saved->source, "%s", rows_text(rows, 0, 5));
+        snprintf(saved->aggregate_type, sizeof saved->aggregate_type, "%s", rows_text(rows, 0, 6));
     }
     rows_free(rows);
     return true;

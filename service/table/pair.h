@@ -1,6 +1,7 @@
 /* A tracked table and its copy: both connections, and both tables' columns. */
 #pragma once
 
+#include "outboxd/store/tables.h"
 #include "outboxd/table.h"
 
 /* PostgreSQL's own limits. */
@@ -32,7 +33,7 @@ struct side {
 
 struct pair {
     const struct copy_options *options;
-    cJSON *tracked; /* outbox._find_tracked */
+    struct store_tracked tracked;
     const char *aggregate_type;
     struct side source, target;
     struct buffer schema; /* the copy's, quoted */
@@ -60,8 +61,8 @@ void pair_add_key(struct buffer *out, const struct side *side, const char *prefi
 /* Adds SQL that compares the key of row r with the first elements of the text array c.cell. */
 void pair_add_same_key(struct buffer *out, const struct side *side);
 
-/* Where a mirror stands. */
-struct position {
+/* How far a mirror has read, as stored beside the copy. */
+struct saved_cursor {
     int64_t id; /* 0 if no mirror has run on this copy */
     int64_t stream_seq;
     int64_t era;
@@ -73,4 +74,4 @@ struct position {
 
 /* Whether the mirror's own tables are there. */
 bool pair_has_state(const struct pair *pair, bool *present, struct error *error);
-bool pair_read_position(const struct pair *pair, struct position *position, struct error *error);
+bool pair_read_cursor(const struct pair *pair, struct saved_cursor *saved, struct error *error);

@@ -5,12 +5,12 @@
 #include "outboxd/clock.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
-#include "work.h"
+#include "statement.h"
 
 #include <inttypes.h>
 
 enum {
-    /* Each row that is on its way to the copy has its whole range read again, so they are no larger. */
+    /* Small, since one row that is still on its way to the copy has its whole range read again. */
     RANGE_ROWS = 16000,
     RANGE_PARTS = 8,
     LISTED_ROWS = 2048,
@@ -20,26 +20,8 @@ enum {
 /* A copy that was just filled has no statistics, and would have each open range scan the whole table.
  * Parallel workers take as long to start as a range takes to read. */
 #define BY_INDEX                                                                                             \
-    WORK_CATALOG_ONLY "SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;"                         \
-                      "SET LOCAL max_parallel_workers_per_gather = 0;"
-
-/* Replaces `within` by the condition for low <= key < high. An empty bound is none. */
-static bool write_range(const struct comparison *comparison, const char *low, const char *high,
-                        struct buffer *within, struct error *error)
-{
-    struct params params = {0};
-    params_int(&params, comparison->pair.source.oid);
-    params_text(&params, *low != '\0' ? low : NULL);
-    params_text(&params, *high != '\0' ? high : NULL);
-    struct rows *rows = db_query(comparison->pair.source.db,
-                                 "SELECT outbox._key_range_sql($1, $2, $3, false)", &params, DB_TEXT, error);
-    if (rows == NULL)
-        return false;
-    buffer_clear(within);
-    buffer_add_text(within, rows_text(rows, 0, 0));
-    rows_free(rows);
-    return true;
-}
+    CATALOG_ONLY "SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;"                              \
+                 "SET LOCAL max_parallel_workers_per_gather = 0;"
 
 /* Replaces `next` by the key that lies `step` rows into the range on one side; empty if there is none. */
 static bool find_cut(const struct comparison *comparison, int side, const char *within, int64_t step,
@@ -50,7 +32,7 @@ static bool find_cut(const struct comparison *comparison, int side, const char *
     buffer_printf(&sql,
                   "SELECT %s FROM (SELECT %s FROM %s r WHERE %s ORDER BY %s OFFSET %" PRId64 " LIMIT 1) r",
                   comparison->key_text.data, order, comparison->sides[side]->name.data, within, order, step);
-    struct rows *rows = work_query(comparison->sides[side]->db, BY_INDEX, sql.data, NULL, error);
+    struct rows *rows = statement_run(comparison->sides[side]->db, BY_INDEX, sql.data, NULL, error);
     buffer_free(&sql);
     if (rows == NULL)
         return false;
@@ -67,16 +49,14 @@ static bool compare_parts(struct comparison *comparison, const char *low, const 
 static bool compare_range(struct comparison *comparison, const char *low, const char *high,
                           int64_t totals[SIDES], struct error *error)
 {
-    struct buffer within = {0};
-    struct buffer columns = {0};
-    struct buffer rest = {0};
+    struct buffer within = {0}, columns = {0};
     struct rows *answers[SIDES];
     int64_t counts[SIDES] = {0};
-    if (!write_range(comparison, low, high, &within, error))
+    const struct side *source = &comparison->pair.source;
+    if (!store_key_range_sql(store_on_db(source->db), source->oid, low, high, &within, error))
         return false;
     buffer_printf(&columns, "count(*), coalesce(sum(%s), 0)", comparison->row_hash.data);
-    buffer_printf(&rest, "WHERE %s", within.data);
-    bool fine = comparison_ask(comparison, &columns, &rest, answers, error);
+    bool fine = comparison_ask(comparison, &columns, within.data, answers, error);
     for (int side = 0; fine && side < SIDES; side++) {
         counts[side] = rows_int(answers[side], 0, 0);
         if (totals != NULL)
@@ -100,14 +80,13 @@ static bool compare_range(struct comparison *comparison, const char *low, const 
 static bool compare_parts(struct comparison *comparison, const char *low, const char *high, int side,
                           int64_t step, int64_t totals[SIDES], struct error *error)
 {
-    struct buffer from = {0};
-    struct buffer next = {0};
-    struct buffer within = {0};
+    const struct side *source = &comparison->pair.source;
+    struct buffer from = {0}, next = {0}, within = {0};
     int64_t report_ms = clock_now_ms() + PROGRESS_MS;
     buffer_add_text(&from, low);
     bool fine;
     do {
-        fine = write_range(comparison, from.data, high, &within, error) &&
+        fine = store_key_range_sql(store_on_db(source->db), source->oid, from.data, high, &within, error) &&
                find_cut(comparison, side, within.data, step, &next, error) &&
                compare_range(comparison, from.data, next.length > 0 ? next.data : high, totals, error);
         if (totals != NULL && clock_now_ms() >= report_ms) {

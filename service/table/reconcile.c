@@ -4,7 +4,6 @@
 #include "comparison.h"
 #include "outboxd/json.h"
 
-/* A run that could not judge every row and found nothing proves nothing, so the last result ages. */
 static bool conclude(const struct comparison *comparison, cJSON *report, struct error *error)
 {
     const struct pair *pair = &comparison->pair;
@@ -24,20 +23,16 @@ static bool conclude(const struct comparison *comparison, cJSON *report, struct 
     json_add_int(report, "lagging", suspects->lagging);
     json_add_int(report, "repaired", suspects->repaired);
     cJSON_AddBoolToObject(report, "ok", differences == 0 && suspects->lagging == 0);
-    if (differences == 0 && suspects->lagging > 0)
-        return true;
-    struct params params = {0};
-    params_int(&params, pair->source.oid);
-    params_text(&params, pair->title.data);
-    params_int(&params, differences);
-    params_int(&params, suspects->repaired);
-    return db_execute(pair->source.db, "SELECT outbox._record_reconcile($1, $2, $3, $4)", &params, error);
+    /* A run that found nothing but could not judge every row proves nothing, so it is not recorded. */
+    return (differences == 0 && suspects->lagging > 0) ||
+           store_record_reconcile(store_on_db(pair->source.db), pair->source.oid, pair->title.data,
+                                  differences, suspects->repaired, error);
 }
 
 static bool compare(struct comparison *comparison, cJSON *report, struct error *error)
 {
     const struct pair *pair = &comparison->pair;
-    if (strcmp(json_text(pair->tracked, "backfill"), "running") == 0)
+    if (strcmp(pair->tracked.backfill.data, "running") == 0)
         return error_set(error, ERROR_FAILED,
                          "the backfill of %s has not finished, so rows that are still to come would count as "
                          "drift. Run `outboxd backfill` to its end first",
@@ -47,11 +42,15 @@ static bool compare(struct comparison *comparison, cJSON *report, struct error *
            suspects_settle(&comparison->suspects, error) && conclude(comparison, report, error);
 }
 
-bool reconcile_run(const struct reconcile_options *options, cJSON *report, struct error *error)
+cJSON *reconcile_run(const struct reconcile_options *options, struct error *error)
 {
+    cJSON *report = cJSON_CreateObject();
     struct comparison comparison = {.suspects.examples = cJSON_CreateArray()};
     bool compared = comparison_open(&comparison, options, error) && compare(&comparison, report, error);
     cJSON_AddItemToObject(report, "examples", comparison.suspects.examples);
     comparison_close(&comparison);
-    return compared;
+    if (compared)
+        return report;
+    cJSON_Delete(report);
+    return NULL;
 }

@@ -7,7 +7,7 @@
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
 #include "outboxd/text.h"
-#include "work.h"
+#include "statement.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,17 +48,16 @@ enum verdict {
 static struct rows *look_up(const struct suspects *suspects, const struct side *side, struct error *error)
 {
     bool is_source = side == &suspects->pair->source;
-    struct buffer same_key = {0};
-    struct buffer parts = {0};
-    struct buffer sql = {0};
+    struct buffer same_key = {0}, parts = {0}, sql = {0};
     pair_add_same_key(&same_key, side);
-    for (size_t i = 0; i < side->key_count; i++)
-        buffer_printf(&parts, "%soutbox.key_part(c.cell[%zu]::%s)", i > 0 ? ", " : "", i + 1,
-                      side->key[i]->type);
-    work_fill(&sql,
-              is_source ? "sql/queries/reconcile_source_rows.sql" : "sql/queries/reconcile_target_rows.sql",
-              (const char *[]){"hash", suspects->row_hash, "table", side->name.data, "same_key",
-                               same_key.data, "parts", parts.data, NULL});
+    for (size_t i = 0; i < side->key_count; i++) {
+        buffer_add_text(&parts, i > 0 ? ", " : "");
+        store_add_key_part(&parts, i + 1, side->key[i]->type);
+    }
+    statement_fill(
+        &sql, is_source ? "sql/queries/reconcile_source_rows.sql" : "sql/queries/reconcile_target_rows.sql",
+        (const char *[]){"hash", suspects->row_hash, "table", side->name.data, "same_key", same_key.data,
+                         "parts", parts.data, NULL});
     struct params params = {0};
     struct param *keys = params_array(&params, ARRAY_TEXT);
     for (size_t i = 0; i < suspects->count; i++)
@@ -66,11 +65,11 @@ static struct rows *look_up(const struct suspects *suspects, const struct side *
     if (is_source)
         params_text(&params, suspects->pair->aggregate_type);
     struct rows *rows =
-        work_query(side->db, WORK_CATALOG_ONLY "SET LOCAL enable_seqscan = off;", sql.data, &params, error);
+        statement_run(side->db, CATALOG_ONLY "SET LOCAL enable_seqscan = off;", sql.data, &params, error);
     buffer_free(&same_key);
     buffer_free(&parts);
     buffer_free(&sql);
-    /* Class 22 is a value that its type refuses. */
+    /* Class 22 is a value that its type rejects. */
     if (rows == NULL && text_starts_with(error->sqlstate, "22")) {
         error->kind = ERROR_FAILED;
         error_wrap(error, "the %s has a key that %s in %s cannot hold; delete that row, or widen the key",
@@ -81,17 +80,16 @@ static struct rows *look_up(const struct suspects *suspects, const struct side *
     return rows;
 }
 
-/* Without a mirror's position to go by, an event counts as arrived once it is as old as --timeout. */
+/* Without a mirror's cursor to go by, an event counts as arrived once it is as old as --timeout. */
 static bool has_arrived(const struct suspects *suspects, const struct rows *source, int row,
-                        const struct position *position)
+                        const struct saved_cursor *saved)
 {
     const char *stream = rows_text(source, row, STREAM);
     if (rows_bool(source, row, QUEUED) || stream == NULL)
         return !rows_bool(source, row, QUEUED);
-    if (position->id == 0 || strcmp(position->stream, stream) != 0)
+    if (saved->id == 0 || strcmp(saved->stream, stream) != 0)
         return rows_int(source, row, AGE_MS) >= suspects->options->wait_ms;
-    return position->era == rows_int(source, row, ERA) &&
-           position->stream_seq >= rows_int(source, row, STREAM_SEQ);
+    return saved->era == rows_int(source, row, ERA) && saved->stream_seq >= rows_int(source, row, STREAM_SEQ);
 }
 
 static enum verdict judge(const struct suspect *suspect, const char *own, const char *copy, int64_t number)
@@ -107,21 +105,16 @@ static enum verdict judge(const struct suspect *suspect, const char *own, const 
 static bool repair(struct suspects *suspects, const char *key, struct error *error)
 {
     const struct side *source = &suspects->pair->source;
-    for (int tries = 1;; tries++) {
-        struct params params = {0};
-        params_int(&params, source->oid);
-        params_text(&params, key);
-        if (db_execute(source->db, "SELECT outbox._repair_row($1, $2)", &params, error))
-            break;
-        if (!work_lost_race(error) || tries == REPAIR_TRIES)
+    for (int tries = 1; !store_repair_row(store_on_db(source->db), source->oid, key, error); tries++) {
+        if (!statement_lost_race(error) || tries == REPAIR_TRIES)
             return error_wrap(error, "cannot repair a row");
     }
     suspects->repaired++;
     return true;
 }
 
-static bool convict(struct suspects *suspects, const struct rows *source, int row, bool in_copy,
-                    struct error *error)
+static bool record_drift(struct suspects *suspects, const struct rows *source, int row, bool in_copy,
+                         struct error *error)
 {
     enum drift drift = !in_copy                               ? DRIFT_MISSING
                        : rows_text(source, row, HASH) == NULL ? DRIFT_EXTRA
@@ -136,14 +129,14 @@ static bool convict(struct suspects *suspects, const struct rows *source, int ro
     return !suspects->options->repair || repair(suspects, suspects->list[row].key, error);
 }
 
-/* Looks at the table, the position and the copy, in that order, and keeps the keys that stay open.
+/* Looks at the table, the cursor and the copy, in that order, and keeps the keys that stay open.
  * *look_now says that one of them needs only the second look. */
 static bool look_again(struct suspects *suspects, bool *look_now, struct error *error)
 {
     const struct pair *pair = suspects->pair;
-    struct position position;
+    struct saved_cursor saved;
     struct rows *source = look_up(suspects, &pair->source, error);
-    struct rows *copy = source != NULL && pair_read_position(pair, &position, error)
+    struct rows *copy = source != NULL && pair_read_cursor(pair, &saved, error)
                             ? look_up(suspects, &pair->target, error)
                             : NULL;
     bool fine = copy != NULL;
@@ -157,13 +150,13 @@ static bool look_again(struct suspects *suspects, bool *look_now, struct error *
                             rows_int(source, row, NUMBER));
         suspects->caught_up += verdict == VERDICT_FINE;
         if (verdict == VERDICT_DRIFT)
-            fine = convict(suspects, source, row, rows_text(copy, row, HASH) != NULL, error);
+            fine = record_drift(suspects, source, row, rows_text(copy, row, HASH) != NULL, error);
         if (verdict != VERDICT_OPEN) {
             free(suspect.key);
             continue;
         }
         suspect.number = rows_int(source, row, NUMBER);
-        suspect.arrived = has_arrived(suspects, source, row, &position);
+        suspect.arrived = has_arrived(suspects, source, row, &saved);
         *look_now = *look_now || suspect.arrived;
         suspects->list[kept++] = suspect;
     }

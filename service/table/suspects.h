@@ -29,8 +29,8 @@ struct suspects {
     size_t bytes;
 };
 
-/* Takes a key as an array literal. It holds 20,000 keys or 4 MB at most, and settles them when full. */
+/* Takes a key as an array literal. It keeps 20,000 keys or 4 MB at most, and settles them when full. */
 bool suspects_add(struct suspects *suspects, const char *key, struct error *error);
-/* Judges all that it holds. */
+/* Judges all that it keeps. */
 bool suspects_settle(struct suspects *suspects, struct error *error);
 void suspects_free(struct suspects *suspects);

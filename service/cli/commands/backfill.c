@@ -5,6 +5,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+static void print(const cJSON *report)
+{
+    if (json_bool(report, "already_finished"))
+        printf("%s is backfilled already; --restart emits every row again\n", json_text(report, "table"));
+    else
+        printf("%s is backfilled: %" PRId64 " snapshots in this run\n", json_text(report, "table"),
+               json_int(report, "snapshots"));
+}
+
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct backfill_options options = {
@@ -12,22 +21,10 @@ static bool run(const struct arguments *arguments, struct error *error)
         .table = arguments_operand(arguments, 0),
         .restart = arguments_switch(arguments, "restart"),
     };
-    cJSON *report = cJSON_CreateObject();
-    bool succeeded = arguments_number(arguments, "batch", 1, 100000, &options.batch_rows, error) &&
-                     arguments_number(arguments, "jobs", 1, BACKFILL_JOBS_MAX, &options.jobs, error) &&
-                     arguments_number(arguments, "max-backlog", 0, 100000000, &options.max_backlog, error) &&
-                     backfill_run(&options, report, error);
-    if (succeeded && arguments_switch(arguments, "json")) {
-        json_print_line(report);
-        return true;
-    }
-    if (succeeded && json_bool(report, "already_finished"))
-        printf("%s is backfilled already; --restart emits every row again\n", json_text(report, "table"));
-    else if (succeeded)
-        printf("%s is backfilled: %" PRId64 " snapshots in this run\n", json_text(report, "table"),
-               json_int(report, "snapshots"));
-    cJSON_Delete(report);
-    return succeeded;
+    return arguments_number(arguments, "batch", 1, 100000, &options.batch_rows, error) &&
+           arguments_number(arguments, "jobs", 1, BACKFILL_JOBS_MAX, &options.jobs, error) &&
+           arguments_number(arguments, "max-backlog", 0, 100000000, &options.max_backlog, error) &&
+           arguments_print(arguments, backfill_run(&options, error), print);
 }
 
 const struct command command_backfill = {

@@ -1,6 +1,7 @@
 #include "outboxd/command.h"
 #include "outboxd/json.h"
 #include "outboxd/schema.h"
+#include "outboxd/store/operate.h"
 
 #include <stdio.h>
 
@@ -28,20 +29,11 @@ static bool configure(struct db *db, const struct arguments *arguments, struct e
     const char *name = arguments_operand(arguments, 0);
     const char *value = arguments_operand(arguments, 1);
     bool reset = arguments_switch(arguments, "reset");
-    struct params params = {0};
     if (reset && (name == NULL || value != NULL))
         return error_set(error, ERROR_USAGE, "--reset takes a NAME and no VALUE");
-    if (value != NULL || reset) {
-        params_text(&params, name);
-        params_text(&params, value);
-        if (!db_execute(db, "SELECT outbox.configure($1, $2)", &params, error))
-            return false;
-    }
-    params_text(&params, name);
-    struct rows *rows = db_query(db,
-                                 "SELECT name, value, description FROM outbox.config() "
-                                 "WHERE $1::text IS NULL OR name = replace(lower(btrim($1)), '-', '_')",
-                                 &params, DB_TEXT, error);
+    if ((value != NULL || reset) && !store_configure(store_on_db(db), name, value, error))
+        return false;
+    struct rows *rows = store_config(db, name, error);
     if (rows == NULL)
         return false;
     bool known = rows_count(rows) > 0;

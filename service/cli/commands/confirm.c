@@ -1,11 +1,13 @@
 #include "outboxd/command.h"
 #include "outboxd/json.h"
 #include "outboxd/schema.h"
+#include "outboxd/store/operate.h"
+#include "outboxd/text.h"
 
 #include <stdio.h>
 #include <strings.h>
 
-/* A copy deletes the events that it inherited, however many. */
+/* Long, since confirming a copy deletes all events that it inherited. */
 #define CONFIRM_TIMEOUT_MS (60 * 60 * 1000)
 
 /* Applies each --set that names the source, or each other one. */
@@ -16,34 +18,33 @@ static bool configure(struct db *db, const struct arguments *arguments, bool sou
         const char *equals = strchr(given, '=');
         if (equals == NULL)
             return error_set(error, ERROR_USAGE, "--set must be NAME=VALUE, not \"%.80s\"", given);
-        struct params params = {0};
-        params_bytes(&params, given, (size_t)(equals - given));
-        params_text(&params, equals + 1);
-        params_bool(&params, source);
-        if (!db_execute(db, "SELECT outbox.configure($1, $2) WHERE (lower(btrim($1)) = 'source') = $3",
-                        &params, error))
+        struct buffer name = {0}, trimmed = {0};
+        buffer_add(&name, given, (size_t)(equals - given));
+        text_add_trimmed(&trimmed, name.data, " ");
+        bool fine = (strcasecmp(buffer_text(&trimmed), "source") == 0) != source ||
+                    store_configure(store_on_db(db), name.data, equals + 1, error);
+        buffer_free(&name);
+        buffer_free(&trimmed);
+        if (!fine)
             return false;
     }
     return true;
 }
 
 /* The stream must be chosen before a copy is confirmed, and its source can be named only afterwards. */
-static bool confirm(struct db *db, const struct arguments *arguments, int64_t *changed, struct error *error)
+static bool confirm(struct db *db, const struct arguments *arguments, bool *changed, struct error *error)
 {
     db_set_timeout(db, CONFIRM_TIMEOUT_MS);
-    if (!db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error) ||
-        !configure(db, arguments, false, error))
-        return false;
-    struct params params = {0};
-    params_text(&params, arguments_operand(arguments, 0));
-    params_bool(&params, arguments_switch(arguments, "same-stream"));
-    return db_query_int(db, "SELECT outbox.confirm($1, $2)::int", &params, changed, error) &&
+    return db_script(db, "BEGIN ISOLATION LEVEL READ COMMITTED", error) &&
+           configure(db, arguments, false, error) &&
+           store_confirm(store_on_db(db), arguments_operand(arguments, 0),
+                         arguments_switch(arguments, "same-stream"), changed, error) &&
            configure(db, arguments, true, error) && db_script(db, "COMMIT", error);
 }
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
-    int64_t changed = 0;
+    bool changed = false;
     struct db *db = schema_connect(arguments_database(arguments), error);
     struct topology *topology =
         db != NULL && confirm(db, arguments, &changed, error) ? schema_topology(db, error) : NULL;
@@ -52,13 +53,13 @@ static bool run(const struct arguments *arguments, struct error *error)
         return false;
     if (arguments_switch(arguments, "json")) {
         cJSON *result = cJSON_CreateObject();
-        cJSON_AddBoolToObject(result, "changed", changed != 0);
+        cJSON_AddBoolToObject(result, "changed", changed);
         json_add_text(result, "source", topology->source);
         json_add_text(result, "stream", topology->fallback.stream->name);
         json_print_line(result);
     } else {
         printf("%s This database publishes as %s, to stream %s.\n",
-               changed != 0 ? "Confirmed." : "Nothing was in doubt.", topology->source_header,
+               changed ? "Confirmed." : "Nothing was in doubt.", topology->source_header,
                topology->fallback.stream->name);
     }
     topology_free(topology);

@@ -2,16 +2,15 @@
 #include "outboxd/command.h"
 #include "outboxd/json.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static bool wants_colour(void)
+static void print(const cJSON *report)
 {
-    const char *refusal = getenv("NO_COLOR");
+    const char *no_colour = getenv("NO_COLOR");
     const char *terminal = getenv("TERM");
-    return isatty(STDOUT_FILENO) && (refusal == NULL || *refusal == '\0') && terminal != NULL &&
-           strcmp(terminal, "dumb") != 0;
+    doctor_print(report, isatty(STDOUT_FILENO) && (no_colour == NULL || *no_colour == '\0') &&
+                             terminal != NULL && strcmp(terminal, "dumb") != 0);
 }
 
 static bool run(const struct arguments *arguments, struct error *error)
@@ -19,15 +18,7 @@ static bool run(const struct arguments *arguments, struct error *error)
     cJSON *report = doctor_examine(arguments_database(arguments), arguments_nats(arguments));
     bool fine = json_bool(report, "ok") &&
                 !(arguments_switch(arguments, "strict") && json_int(report, "warnings") > 0);
-    if (arguments_switch(arguments, "json")) {
-        json_print_line(report);
-    } else {
-        struct buffer text = {0};
-        doctor_print(report, wants_colour(), &text);
-        fputs(buffer_text(&text), stdout);
-        buffer_free(&text);
-        cJSON_Delete(report);
-    }
+    arguments_print(arguments, report, print);
     *error = (struct error){.kind = ERROR_FINDING};
     return fine;
 }

@@ -15,7 +15,7 @@ static bool read_options(const struct arguments *arguments, struct erase_options
         return error_set(error, ERROR_USAGE, "--aggregate-type and --aggregate-id are needed");
     if (options->reason == NULL)
         return error_set(error, ERROR_USAGE, "--reason is needed: it goes on record, and into the markers");
-    return selection_streams(arguments, options->streams, error) &&
+    return arguments_list(arguments, "stream", TOPOLOGY_STREAMS_MAX - 1, options->streams, error) &&
            arguments_duration(arguments, "timeout", 0, TIMEOUT_MOST_MS, &options->timeout_ms, error);
 }
 

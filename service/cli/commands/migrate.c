@@ -7,28 +7,28 @@
 #include <stdlib.h>
 
 enum {
-    PAIRS_MAX = 64
+    REPEATS_MAX = 64
 };
 
-struct pairs {
-    struct schema_pair item[PAIRS_MAX];
-    char *text[PAIRS_MAX];
+struct assignments {
+    struct schema_pair item[REPEATS_MAX];
+    char *text[REPEATS_MAX];
     size_t count;
 };
 
 /* A role's name may hold an =, and so may a setting's value; the other half never does. */
-static bool read_pairs(const struct arguments *arguments, const char *flag, const char *form,
-                       char *(*find)(const char *, int), struct pairs *pairs, struct error *error)
+static bool read_assignments(const struct arguments *arguments, const char *flag, const char *form,
+                             char *(*find)(const char *, int), struct assignments *list, struct error *error)
 {
-    for (const char *given; (given = arguments_nth(arguments, flag, pairs->count)) != NULL;) {
-        if (pairs->count == PAIRS_MAX)
-            return error_set(error, ERROR_USAGE, "--%s can be given at most %d times", flag, PAIRS_MAX);
+    for (const char *given; (given = arguments_nth(arguments, flag, list->count)) != NULL;) {
+        if (list->count == REPEATS_MAX)
+            return error_set(error, ERROR_USAGE, "--%s can be given at most %d times", flag, REPEATS_MAX);
         if (strchr(given, '=') == NULL)
             return error_set(error, ERROR_USAGE, "--%s must be %s, not \"%.80s\"", flag, form, given);
-        char *text = pairs->text[pairs->count] = memory_copy_text(given);
+        char *text = list->text[list->count] = memory_copy_text(given);
         char *equals = find(text, '=');
         *equals = '\0';
-        pairs->item[pairs->count++] = (struct schema_pair){text, equals + 1};
+        list->item[list->count++] = (struct schema_pair){text, equals + 1};
     }
     return true;
 }
@@ -81,18 +81,18 @@ static bool apply(const struct arguments *arguments, const struct schema_plan *p
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
-    struct pairs settings = {0};
-    struct pairs grants = {0};
-    struct pairs revoked = {0};
+    struct assignments settings = {0};
+    struct assignments grants = {0};
+    struct assignments revoked = {0};
     int64_t lanes = 0;
     bool succeeded = arguments_number(arguments, "lanes", 1, TOPOLOGY_LANES_MAX, &lanes, error) &&
-                     read_pairs(arguments, "set", "NAME=VALUE", strchr, &settings, error) &&
-                     read_pairs(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error) &&
-                     read_pairs(arguments, "revoke", "ROLE=LEVEL", strrchr, &revoked, error);
+                     read_assignments(arguments, "set", "NAME=VALUE", strchr, &settings, error) &&
+                     read_assignments(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error) &&
+                     read_assignments(arguments, "revoke", "ROLE=LEVEL", strrchr, &revoked, error);
     const struct schema_plan plan = {(int)lanes,   settings.item, settings.count, grants.item,
                                      grants.count, revoked.item,  revoked.count};
     succeeded = succeeded && (arguments_switch(arguments, "print") ? print : apply)(arguments, &plan, error);
-    for (size_t i = 0; i < PAIRS_MAX; i++) {
+    for (size_t i = 0; i < REPEATS_MAX; i++) {
         free(settings.text[i]);
         free(grants.text[i]);
         free(revoked.text[i]);

@@ -7,7 +7,7 @@
 static bool read_renames(const struct arguments *arguments, struct mirror_options *options,
                          struct error *error)
 {
-    if (!copy_read_names(arguments, "rename-column", options->renamed, error))
+    if (!arguments_list(arguments, "rename-column", COPY_NAMES_MAX, options->renamed, error))
         return false;
     for (const char *const *rename = options->renamed; *rename != NULL; rename++) {
         const char *equals = strchr(*rename, '=');
@@ -15,6 +15,14 @@ static bool read_renames(const struct arguments *arguments, struct mirror_option
             return error_set(error, ERROR_USAGE, "--rename-column takes OLD=NEW");
     }
     return true;
+}
+
+static void print(const cJSON *report)
+{
+    if (json_text(report, "target") != NULL)
+        printf("%s is at stream sequence %" PRId64 ": %" PRId64 " events read, %" PRId64 " applied\n",
+               json_text(report, "target"), json_int(report, "stream_seq"), json_int(report, "events"),
+               json_int(report, "applied"));
 }
 
 static bool run(const struct arguments *arguments, struct error *error)
@@ -25,19 +33,8 @@ static bool run(const struct arguments *arguments, struct error *error)
         .restart = arguments_switch(arguments, "restart"),
         .skip_gap = arguments_switch(arguments, "skip-gap"),
     };
-    cJSON *report = cJSON_CreateObject();
-    bool succeeded = copy_read_options(arguments, &options.copy, error) &&
-                     read_renames(arguments, &options, error) && mirror_run(&options, report, error);
-    if (succeeded && arguments_switch(arguments, "json")) {
-        json_print_line(report);
-        return true;
-    }
-    if (succeeded && json_text(report, "target") != NULL)
-        printf("%s is at stream sequence %" PRId64 ": %" PRId64 " events read, %" PRId64 " applied\n",
-               json_text(report, "target"), json_int(report, "stream_seq"), json_int(report, "events"),
-               json_int(report, "applied"));
-    cJSON_Delete(report);
-    return succeeded;
+    return copy_read_options(arguments, &options.copy, error) && read_renames(arguments, &options, error) &&
+           arguments_print(arguments, mirror_run(&options, error), print);
 }
 
 const struct command command_mirror = {

@@ -3,6 +3,7 @@
 #include "outboxd/log.h"
 #include "outboxd/retention.h"
 #include "outboxd/schema.h"
+#include "outboxd/store/operate.h"
 #include "outboxd/store/status.h"
 #include "outboxd/text.h"
 
@@ -48,14 +49,12 @@ static void print_text(const struct retention_totals *totals, bool dry_run, cons
 static bool accept_missed(const struct arguments *arguments, struct db *db, struct error *error)
 {
     const char *consumer = arguments_text(arguments, "accept-missed");
-    struct params params = {0};
-    int64_t accepted = 0;
+    bool accepted;
     if (consumer == NULL)
         return true;
-    params_text(&params, consumer);
-    if (!db_query_int(db, "SELECT outbox.accept_missed($1)::integer", &params, &accepted, error))
+    if (!store_accept_missed(store_on_db(db), consumer, &accepted, error))
         return false;
-    if (accepted == 0)
+    if (!accepted)
         return error_set(error, ERROR_FINDING, "no consumer named %.255s has missed events", consumer);
     log_info("gave up the events that consumer %s had missed", consumer);
     return true;

@@ -49,21 +49,12 @@ static bool judge(const cJSON *report, struct error *error)
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct reconcile_options options = {.repair = arguments_switch(arguments, "repair")};
-    cJSON *report = cJSON_CreateObject();
     if (!copy_read_options(arguments, &options.copy, error) ||
-        !arguments_duration(arguments, "timeout", 0, 24 * 3600 * 1000, &options.wait_ms, error) ||
-        !reconcile_run(&options, report, error)) {
-        cJSON_Delete(report);
+        !arguments_duration(arguments, "timeout", 0, 24 * 3600 * 1000, &options.wait_ms, error))
         return false;
-    }
-    bool fine = judge(report, error);
-    if (arguments_switch(arguments, "json")) {
-        json_print_line(report);
-    } else {
-        print_report(report);
-        cJSON_Delete(report);
-    }
-    return fine;
+    cJSON *report = reconcile_run(&options, error);
+    bool fine = report != NULL && judge(report, error);
+    return arguments_print(arguments, report, print_report) && fine;
 }
 
 const struct command command_reconcile = {

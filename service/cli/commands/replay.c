@@ -3,6 +3,7 @@
 #include "outboxd/json.h"
 #include "outboxd/log.h"
 #include "outboxd/memory.h"
+#include "outboxd/store/operate.h"
 #include "outboxd/text.h"
 
 #include <inttypes.h>
@@ -34,40 +35,23 @@ static bool check_usage(const struct arguments *arguments, struct error *error)
            error_set(error, ERROR_USAGE, "give only one of --dry-run, --wait, --list and --cancel");
 }
 
-static bool add_time(const struct arguments *arguments, const char *name, const char *fallback, struct db *db,
-                     struct params *params, struct error *error)
-{
-    char text[CLOCK_TIME_SIZE];
-    int64_t wall_us = 0;
-    if (!selection_time(arguments, name, db, &wall_us, error))
-        return false;
-    clock_format_time(wall_us, text);
-    params_text(params, wall_us != 0 ? text : fallback);
-    return true;
-}
-
 static cJSON *submit(const struct arguments *arguments, struct db *db, struct error *error)
 {
-    const char *type;
-    const char *id;
-    struct params params = {0};
-    if (arguments_given(arguments, "consumer")) {
-        params_text(&params, arguments_text(arguments, "consumer"));
-        params_bool(&params, arguments_switch(arguments, "dry-run"));
-        return db_query_json(db, "SELECT outbox.replay_missed($1, $2)::json", &params, error);
-    }
-    if (!selection_aggregate(arguments, &type, &id, error))
+    bool dry_run = arguments_switch(arguments, "dry-run");
+    if (arguments_given(arguments, "consumer"))
+        return store_replay_missed(store_on_db(db), arguments_text(arguments, "consumer"), dry_run, error);
+    struct store_replay_filter filter = {.event_type = arguments_text(arguments, "event-type")};
+    int64_t since_us = 0, until_us = 0;
+    if (!selection_aggregate(arguments, &filter.aggregate_type, &filter.aggregate_id, error) ||
+        !selection_time(arguments, "since", db, &since_us, error) ||
+        !selection_time(arguments, "until", db, &until_us, error))
         return NULL;
-    params_text(&params, type);
-    params_text(&params, id);
-    params_text(&params, arguments_text(arguments, "event-type"));
-    if (!add_time(arguments, "since", "-infinity", db, &params, error) ||
-        !add_time(arguments, "until", NULL, db, &params, error)) {
-        params_free(&params);
-        return NULL;
-    }
-    params_bool(&params, arguments_switch(arguments, "dry-run"));
-    return db_query_json(db, "SELECT outbox.replay($1, $2, $3, $4, $5, $6)::json", &params, error);
+    char since[CLOCK_TIME_SIZE], until[CLOCK_TIME_SIZE];
+    clock_format_time(since_us, since);
+    clock_format_time(until_us, until);
+    filter.since = since_us != 0 ? since : "-infinity";
+    filter.until = until_us != 0 ? until : NULL;
+    return store_replay(store_on_db(db), filter, dry_run, error);
 }
 
 static void print_selection(const cJSON *replay)
@@ -87,63 +71,51 @@ static void print_selection(const cJSON *replay)
            json_text(replay, "oldest_created_at"), json_text(replay, "newest_created_at"));
 }
 
-static void describe_progress(struct buffer *line, const cJSON *job)
+static void describe_progress(struct buffer *line, const cJSON *replay)
 {
-    buffer_printf(line, "replay %" PRId64 ": %" PRId64 " of %" PRId64 " events sent", json_int(job, "id"),
-                  json_int(job, "done"), json_int(job, "events"));
-    if (json_int(job, "queued") == 0)
+    buffer_printf(line, "replay %" PRId64 ": %" PRId64 " of %" PRId64 " events sent", json_int(replay, "id"),
+                  json_int(replay, "done"), json_int(replay, "events"));
+    if (json_int(replay, "queued") == 0)
         buffer_add_text(line, "; waiting for a publisher");
-    if (json_text(job, "last_error") != NULL) {
+    if (json_text(replay, "last_error") != NULL) {
         buffer_add_text(line, "; held up: ");
-        text_add_printable(line, json_text(job, "last_error"));
+        text_add_printable(line, json_text(replay, "last_error"));
     }
-}
-
-static cJSON *read_jobs(struct db *db, struct error *error)
-{
-    return db_query_json(db, "SELECT outbox.replay_status()::json", NULL, error);
 }
 
 static bool check_outcome(struct db *db, int64_t id, struct error *error)
 {
-    struct params params = {0};
-    params_int(&params, id);
-    cJSON *end = db_query_json(db, "SELECT outbox.replay_outcome($1)::json", &params, error);
-    if (end == NULL)
+    struct store_replay_outcome end;
+    if (!store_replay_outcome(store_on_db(db), id, &end, error))
         return false;
-    bool complete = json_bool(end, "finished") && json_int(end, "queued") >= json_int(end, "events");
-    bool sent = complete && !json_bool(end, "parked");
-    if (sent)
-        log_info("replay %" PRId64 " is finished: %" PRId64 " events sent", id, json_int(end, "queued"));
-    else if (complete)
-        error_set(error, ERROR_FAILED,
-                  "replay %" PRId64
-                  " has ended, but some of its resends are parked; `outboxd status` says why, "
-                  "and `outboxd retry` sends them",
-                  id);
-    else
-        error_set(error, ERROR_FAILED, "replay %" PRId64 " ended after %" PRId64 " of %" PRId64 " events: %s",
-                  id, json_int(end, "queued"), json_int(end, "events"),
-                  json_bool(end, "finished") ? "the rest were pruned or given up meanwhile"
-                                             : "it was cancelled");
-    cJSON_Delete(end);
-    return sent;
+    if (!end.finished || end.queued < end.events)
+        return error_set(error, ERROR_FAILED,
+                         "replay %" PRId64 " ended after %" PRId64 " of %" PRId64 " events: %s", id,
+                         end.queued, end.events,
+                         end.finished ? "the rest were pruned or given up meanwhile" : "it was cancelled");
+    if (end.parked)
+        return error_set(error, ERROR_FAILED,
+                         "replay %" PRId64 " has ended, but some of its resends are parked; `outboxd status` "
+                         "says why, and `outboxd retry` sends them",
+                         id);
+    log_info("replay %" PRId64 " is finished: %" PRId64 " events sent", id, end.queued);
+    return true;
 }
 
 static bool wait_for(struct db *db, int64_t id, int64_t timeout_ms, struct error *error)
 {
     int64_t began_ms = clock_now_ms();
     for (int64_t reported_ms = began_ms;; clock_sleep_ms(POLL_MS)) {
-        cJSON *jobs = read_jobs(db, error);
-        if (jobs == NULL)
+        cJSON *replays = store_replay_status(store_on_db(db), error);
+        if (replays == NULL)
             return false;
         struct buffer progress = {0};
-        const cJSON *job;
-        cJSON_ArrayForEach (job, jobs) {
-            if (json_int(job, "id") == id)
-                describe_progress(&progress, job);
+        const cJSON *replay;
+        cJSON_ArrayForEach (replay, replays) {
+            if (json_int(replay, "id") == id)
+                describe_progress(&progress, replay);
         }
-        cJSON_Delete(jobs);
+        cJSON_Delete(replays);
         if (progress.length == 0)
             return check_outcome(db, id, error);
         bool late = clock_now_ms() - began_ms >= timeout_ms;
@@ -162,52 +134,34 @@ static bool wait_for(struct db *db, int64_t id, int64_t timeout_ms, struct error
 static bool start(const struct arguments *arguments, struct db *db, int64_t timeout_ms, struct error *error)
 {
     cJSON *replay = submit(arguments, db, error);
-    if (replay == NULL)
-        return false;
     int64_t id = json_int(replay, "id");
-    if (arguments_switch(arguments, "json")) {
-        json_print_line(replay);
-    } else {
-        print_selection(replay);
-        cJSON_Delete(replay);
-    }
+    if (!arguments_print(arguments, replay, print_selection))
+        return false;
     fflush(stdout);
     return id == 0 || !arguments_switch(arguments, "wait") || wait_for(db, id, timeout_ms, error);
 }
 
-static bool list(const struct arguments *arguments, struct db *db, struct error *error)
+static void print_list(const cJSON *replays)
 {
-    cJSON *jobs = read_jobs(db, error);
-    if (jobs == NULL)
-        return false;
-    if (arguments_switch(arguments, "json")) {
-        json_print_line(jobs);
-        return true;
-    }
-    const cJSON *job;
-    cJSON_ArrayForEach (job, jobs) {
+    const cJSON *replay;
+    cJSON_ArrayForEach (replay, replays) {
         struct buffer line = {0};
-        describe_progress(&line, job);
-        printf("%s  %s\n", json_text(job, "created_at"), line.data);
+        describe_progress(&line, replay);
+        printf("%s  %s\n", json_text(replay, "created_at"), line.data);
         buffer_free(&line);
     }
-    if (cJSON_GetArraySize(jobs) == 0)
+    if (cJSON_GetArraySize(replays) == 0)
         puts("No replay is unfinished.");
-    cJSON_Delete(jobs);
-    return true;
 }
 
 static bool cancel(const struct arguments *arguments, struct db *db, struct error *error)
 {
     int64_t id = 0;
-    int64_t cancelled;
-    struct params params = {0};
-    if (!arguments_number(arguments, "cancel", 1, INT64_MAX, &id, error))
+    bool cancelled;
+    if (!arguments_number(arguments, "cancel", 1, INT64_MAX, &id, error) ||
+        !store_cancel_replay(store_on_db(db), id, &cancelled, error))
         return false;
-    params_int(&params, id);
-    if (!db_query_int(db, "SELECT outbox.cancel_replay($1)::integer", &params, &cancelled, error))
-        return false;
-    if (cancelled == 0)
+    if (!cancelled)
         return error_set(error, ERROR_FINDING, "no unfinished replay has the id %" PRId64, id);
     if (arguments_switch(arguments, "json"))
         printf("{\"id\":%" PRId64 ",\"cancelled\":true}\n", id);
@@ -225,9 +179,13 @@ static bool run(const struct arguments *arguments, struct error *error)
     struct db *db = selection_connect(arguments, error);
     if (db == NULL)
         return false;
-    bool succeeded = arguments_switch(arguments, "list")    ? list(arguments, db, error)
-                     : arguments_given(arguments, "cancel") ? cancel(arguments, db, error)
-                                                            : start(arguments, db, timeout_ms, error);
+    bool succeeded;
+    if (arguments_switch(arguments, "list"))
+        succeeded = arguments_print(arguments, store_replay_status(store_on_db(db), error), print_list);
+    else if (arguments_given(arguments, "cancel"))
+        succeeded = cancel(arguments, db, error);
+    else
+        succeeded = start(arguments, db, timeout_ms, error);
     db_close(db);
     return succeeded;
 }

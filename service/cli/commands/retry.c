@@ -2,13 +2,7 @@
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
-    const struct resolution retry = {
-        .done = "retried",
-        .untouched = "is not parked",
-        .sql = "SELECT id, outbox.retry(id) "
-               "FROM unnest(coalesce($1::uuid[], ARRAY(SELECT event_id FROM outbox.parked))) id",
-    };
-    return parked_resolve(arguments, &retry, error);
+    return parked_resolve(arguments, NULL, false, error);
 }
 
 const struct command command_retry = {

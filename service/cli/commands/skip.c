@@ -2,17 +2,10 @@
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
-    const struct resolution skip = {
-        .done = "skipped",
-        .untouched = "is neither parked nor pending",
-        .sql = "SELECT id, outbox.skip(id, $2, $3) "
-               "FROM unnest(coalesce($1::uuid[], ARRAY(SELECT event_id FROM outbox.parked))) id",
-        .more = {arguments_text(arguments, "reason"),
-                 arguments_switch(arguments, "no-marker") ? "false" : "true"},
-    };
-    if (skip.more[0] == NULL)
+    const char *reason = arguments_text(arguments, "reason");
+    if (reason == NULL)
         return error_set(error, ERROR_USAGE, "--reason is needed: it goes on record, and into the marker");
-    return parked_resolve(arguments, &skip, error);
+    return parked_resolve(arguments, reason, !arguments_switch(arguments, "no-marker"), error);
 }
 
 const struct command command_skip = {

@@ -1,10 +1,7 @@
 #include "outboxd/status.h"
 #include "outboxd/command.h"
-#include "outboxd/json.h"
 #include "outboxd/schema.h"
 #include "outboxd/store/status.h"
-
-#include <stdio.h>
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
@@ -16,18 +13,7 @@ static bool run(const struct arguments *arguments, struct error *error)
         return false;
     cJSON *status = store_status(store_on_db(db), limit, error);
     db_close(db);
-    if (status == NULL)
-        return false;
-    if (arguments_switch(arguments, "json")) {
-        json_print_line(status);
-        return true;
-    }
-    struct buffer text = {0};
-    status_print(status, &text);
-    fputs(buffer_text(&text), stdout);
-    buffer_free(&text);
-    cJSON_Delete(status);
-    return true;
+    return arguments_print(arguments, status, status_print);
 }
 
 const struct command command_status = {

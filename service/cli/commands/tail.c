@@ -32,7 +32,7 @@ static bool print_messages(struct reader *reader, const struct tail *tail, struc
             printed++;
         }
         if (((result == READER_IDLE || message.pending == 0) && fflush(stdout) != 0) || ferror(stdout)) {
-            /* A reader that has had enough, such as head, is no failure. */
+            /* A closed pipe, as with `| head`, ends the command without an error. */
             bool closed = errno == EPIPE;
             error_set(error, ERROR_FAILED, "cannot write: %m");
             return closed && freopen("/dev/null", "w", stdout) != NULL;
@@ -53,7 +53,7 @@ static bool await_stream(struct broker *broker, struct tail *tail, struct stream
                              "stream %s does not exist; `outboxd run` creates the default one", tail->stream);
         if (first)
             log_info("waiting for stream %s; `outboxd run` creates the default one", tail->stream);
-        /* All that it will hold is new. */
+        /* The stream is empty now, so print it from its start. */
         tail->from = MAX_OF(tail->from, 0);
         clock_sleep_ms(STREAM_POLL_MS);
     }

@@ -11,7 +11,7 @@ static bool read_options(const struct arguments *arguments, struct verify_option
         return error_set(error, ERROR_USAGE, "give --repair or --accept-loss, not both");
     options->action = repair ? VERIFY_REPAIR : accept ? VERIFY_ACCEPT : VERIFY_REPORT;
     options->json = arguments_switch(arguments, "json");
-    return selection_streams(arguments, options->streams, error) &&
+    return arguments_list(arguments, "stream", TOPOLOGY_STREAMS_MAX - 1, options->streams, error) &&
            arguments_number(arguments, "limit", 0, INT64_MAX, &options->limit, error) &&
            selection_aggregate(arguments, &options->aggregate_type, &options->aggregate_id, error);
 }
