@@ -1,5 +1,5 @@
 /* Before a publisher acts on a loss in a stream, it asks the others whether they still see what it
- * misses. Claims and testimony travel in the heartbeats. No I/O and no clock; times are in milliseconds. */
+ * misses. Claims and answers travel in the heartbeats. No I/O and no clock; times are in milliseconds. */
 #pragma once
 
 #include <stdbool.h>
@@ -36,7 +36,7 @@ struct inquiry {
 };
 
 void inquiry_open(struct inquiry *inquiry, const struct claim *claim);
-/* Takes the testimony of all other publishers that can look. Returns whether a check is due at once. */
+/* Takes the notes of all other publishers that can look. Returns whether a check is due at once. */
 bool inquiry_hear(struct inquiry *inquiry, const struct testimony *others, size_t count, int64_t now_ms);
 /* A check has looked into this claim. One that could not tell does not oppose it. */
 void inquiry_testify(struct inquiry *inquiry, int64_t number, bool opposes);

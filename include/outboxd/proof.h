@@ -6,7 +6,7 @@
 
 #define PROOF_NEVER INT64_MAX
 
-/* Who stands behind one description of a stream. */
+/* Which server gave one description of a stream, and what it knew of its quorum. */
 struct answer {
     int64_t asked_ms, answered_ms;
     bool replicated;
@@ -53,11 +53,11 @@ enum site_state {
     SITE_FOREIGN, /* they have been seen only from others, or a publisher has contradicted this one */
 };
 
-/* From the least telling to the most. */
+/* In rising order of weight. */
 enum finding {
     FOUND_NOTHING, /* there are no receipts, or their messages have been removed */
-    FOUND_RECEIPT, /* a receipt's message is in its place */
-    FOUND_LOSS,    /* a receipt's place lies beyond the end, or holds another message */
+    FOUND_RECEIPT, /* a receipt's message is at its sequence */
+    FOUND_LOSS,    /* a receipt's sequence lies beyond the end, or holds another message */
 };
 
 struct evidence {
@@ -68,7 +68,7 @@ struct evidence {
     bool exists;        /* if so, on an answer that a quorum stands behind */
     bool same_creation; /* its time of creation is the one on record */
     bool may_create;
-    bool serving;               /* the publisher holds lanes; one that does not changes nothing */
+    bool serving;               /* the publisher owns lanes; one that does not changes nothing */
     enum inquiry_state inquiry; /* whether another sees what is missing here */
 };
 
@@ -77,7 +77,7 @@ enum ruling {
     RULING_STRAY,   /* this may be another NATS system: serve nothing */
     RULING_REFUTED, /* it is: record that too */
     RULING_MISSING, /* someone else must create the stream */
-    RULING_DEFER,   /* leave it to a publisher that holds lanes */
+    RULING_DEFER,   /* leave it to a publisher that owns lanes */
     RULING_ASK,     /* ask the other publishers first */
     RULING_CREATE,  /* and then judge again: "not found" has no quorum behind it, a new stream has */
     RULING_DECLARE, /* the loss is proven */

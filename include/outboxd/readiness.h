@@ -1,4 +1,4 @@
-/* Whether a publisher should hold lanes, and when it should try another NATS node. No I/O and no clock:
+/* Whether a publisher should own lanes, and when it should try another NATS node. No I/O and no clock:
  * times are in milliseconds on any clock that never goes back, and 0 is "never".
  *
  * Lanes leave a publisher only on evidence that another does better: it failed, the other succeeded on
@@ -73,6 +73,6 @@ void readiness_hear(struct readiness *readiness, const struct peer_notes *others
                     int64_t now_ms);
 bool readiness_wants_notes(const struct readiness *readiness);
 /* Whether to ask for a share of the lanes. */
-bool readiness_wants_lanes(const struct readiness *readiness, bool holds_lanes);
+bool readiness_wants_lanes(const struct readiness *readiness, bool owns_lanes);
 /* Ready, and not shut out of every stream. */
 bool readiness_can_store(const struct readiness *readiness);

@@ -1,7 +1,7 @@
 /* The scheduling rules: which delivery may go next, and what to ask of the database.
  *
  * It does no I/O and reads no clock. Its driver, the publisher or the simulation, asks it for sends
- * and for one database job at a time, carries them out, and reports what happened. Times are in
+ * and for one database query at a time, carries them out, and reports what happened. Times are in
  * microseconds on any clock that never goes back. docs/architecture.md gives the reasons. */
 #pragma once
 
@@ -18,10 +18,10 @@
 struct relay_limits {
     int items;         /* deliveries in memory, from fetch until marked; at most 65,536 */
     size_t bytes;      /* their size; one fetch can go over by one delivery */
-    int batch;         /* rows in one job */
+    int batch;         /* rows in one query */
     int in_flight;     /* unacknowledged, per stream, in half of `bytes`; half more while a group is silent */
-    int per_aggregate; /* with more than this waiting, an aggregate is set aside as busy */
-    int seats;         /* aggregates that are set aside and being served */
+    int per_aggregate; /* with more than this waiting, an aggregate is isolated as busy */
+    int seats;         /* isolated aggregates that are active, which means being fetched and sent */
     int64_t ack_timeout_us;
 };
 
@@ -46,11 +46,11 @@ struct relay;
 /* It starts with no lanes and no lease. */
 struct relay *relay_create(const struct relay_limits *limits, relay_free_message *free_message);
 void relay_destroy(struct relay *relay);
-/* Forgets all deliveries, lanes and bounds; the result of a job under way will be ignored. Always safe. */
+/* Forgets all deliveries, lanes and the commit horizon. The result of a query under way will be ignored. */
 void relay_reset(struct relay *relay);
 /* Forgets the deliveries that were not sent yet, to fetch them again. */
 void relay_reload(struct relay *relay);
-/* While paused there are no sends and no jobs, and replies are still taken. */
+/* While paused there are no sends and no queries, and replies are still taken. */
 void relay_pause(struct relay *relay, bool paused);
 /* Nothing is in flight, unmarked or unwritten. */
 bool relay_is_settled(const struct relay *relay);
@@ -58,18 +58,18 @@ bool relay_is_settled(const struct relay *relay);
 bool relay_is_empty(const struct relay *relay);
 int relay_in_flight(const struct relay *relay);
 
-/* Lanes. From this time on nothing is sent or set aside. */
+/* Lanes. From this time on nothing is sent or isolated. */
 void relay_set_lease(struct relay *relay, int64_t until_us);
-/* The lane's last holder may have left sends unrecorded, so it is served only once checks have read
+/* The lane's last owner may have left sends unrecorded, so it is served only once checks have read
  * the streams back from its checkpoints. The other lanes go on meanwhile. */
-void relay_join_lane(struct relay *relay, int lane, int64_t now_us);
-/* Whether that has been done. Only then does relay_checkpoint hold for the lane. */
+void relay_add_lane(struct relay *relay, int lane, int64_t now_us);
+/* Whether that has been done. Only then does relay_checkpoint apply to the lane. */
 bool relay_lane_is_read(const struct relay *relay, int lane);
 /* Stops fetching and sending for a lane. */
 void relay_wind_down_lane(struct relay *relay, int lane);
 /* Whether a lane that winds down is settled, and can be handed over. */
 bool relay_can_release_lane(const struct relay *relay, int lane);
-/* A position up to which every committed delivery of the lane is marked or set aside; 0 if none is known. */
+/* A position up to which every committed delivery of the lane is marked or isolated; 0 if none is known. */
 int64_t relay_settled_up_to(const struct relay *relay, int lane);
 
 /* Streams. One is closed until a full check has passed, and nothing is sent to it meanwhile. */
@@ -88,7 +88,7 @@ enum relay_check_kind {
     CHECK_DOUBT,   /* read back after `read_from`: a send there was never answered */
     CHECK_FULL,    /* read back after `read_from` or its lanes' stored checkpoint, whichever is lower */
     CHECK_LANES,   /* read back after `read_from` for new lanes, and stop soon even if more is left */
-    CHECK_LATER,   /* start none: a job must first fetch the checkpoints */
+    CHECK_LATER,   /* start none: a query must first fetch the checkpoints */
 };
 
 struct relay_check {
@@ -115,7 +115,7 @@ const struct relay_item *relay_find(const struct relay *relay, uint64_t ticket);
 bool relay_stored(struct relay *relay, uint64_t ticket, int64_t stream_seq, bool duplicate, int64_t now_us);
 void relay_refused(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us);
 void relay_turned_away(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us);
-/* Turns away every delivery in flight that matches, and returns how many. */
+/* Retries later every delivery in flight that matches, and returns how many. */
 int relay_turn_away_matching(struct relay *relay, bool (*matches)(const struct relay_item *, const void *),
                              const void *argument, const char *reason, int64_t now_us);
 /* Gives up sends that have waited too long for a reply, and returns how many. */
@@ -124,7 +124,7 @@ int relay_expire(struct relay *relay, const char *reason, int64_t now_us);
 void relay_each_unmarked(const struct relay *relay, void (*visit)(const struct relay_item *, void *),
                          void *argument);
 
-/* Database jobs. Each matches the SQL function relay_<kind>, which has its contract. */
+/* Database queries. outboxd/store/delivery.h has the SQL function of each. */
 enum relay_job_kind {
     QUERY_LAST_POSITION,
     QUERY_SCAN,
@@ -149,12 +149,13 @@ struct relay_job {
     int mark_count, change_count;
 };
 
-/* The next job, or NULL if none is due or one is under way. Each ends with relay_end_query. */
+/* The next query, or NULL if none is due or one is under way. Each ends with relay_end_query. */
 const struct relay_job *relay_next_job(struct relay *relay, int64_t now_us);
 void relay_take_last_position(struct relay *relay, int64_t last);
 /* For each row of a QUERY_CHECKPOINTS. */
 void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq);
-/* For a scan or fill: if this returns true, offer each row in order, then call relay_end_fetch. */
+/* For a scan or a fetch of isolated aggregates: if true, offer each row in order, then call relay_end_fetch.
+ */
 bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary);
 /* Returns the item, for its message to be set, or NULL if the row is not wanted after all.
  * `size` is that of the queue row. */
@@ -162,9 +163,9 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
 void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 /* If it did not succeed, the driver must reset the relay before it goes on. */
 void relay_end_query(struct relay *relay, bool succeeded, int64_t now_us);
-/* There is work: an aggregate that is set aside has come due, or a writer has rung. */
+/* There is work: an isolated aggregate has come due, or a writer has notified. */
 void relay_poke(struct relay *relay);
-/* Whether the driver hears writers ring. Only then does an idle relay poll seldom. */
+/* Whether the driver receives notifications. Only then does an idle relay poll seldom. */
 void relay_allow_dozing(struct relay *relay, bool allowed);
 /* When to call relay_expire, relay_next_job and relay_next_send again if nothing else happens. */
 int64_t relay_wake_time(const struct relay *relay);

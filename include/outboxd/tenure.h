@@ -1,4 +1,4 @@
-/* Which lanes a publisher holds, and until when, from its heartbeats' results. No I/O and no clock. */
+/* Which lanes a publisher owns, and until when, from its heartbeats' results. No I/O and no clock. */
 #pragma once
 
 #include "outboxd/relay.h"
@@ -26,7 +26,7 @@ struct grant {
 };
 
 void tenure_forget(struct tenure *tenure, struct relay *relay);
-/* A heartbeat leaves. The lanes that it must hand back are HOLD_RELEASING afterwards. */
+/* A heartbeat is being sent. The lanes that it must hand back are HOLD_RELEASING afterwards. */
 void tenure_beat(struct tenure *tenure, const struct relay *relay, int64_t now_us);
 /* Its answer. False if a lane was taken from us: the caller must forget all and reset the relay. */
 bool tenure_renew(struct tenure *tenure, struct relay *relay, const struct grant *grant, int64_t now_us);

@@ -1,16 +1,17 @@
-/* Getting deliveries into memory: the lanes' scan, and fills for the aggregates that have a seat. */
+/* Getting deliveries into memory: the lanes' scan, and fetches for the active isolated aggregates. */
 #include "state.h"
 
 enum {
     /* The pause between polls is an eighth of the time since the last event, within these. */
     POLL_LEAST_US = 800,
     POLL_MOST_US = 24000,
-    /* Within this time of an event, a peek would only delay the scan that follows it. */
-    ACTIVE_US = 10000,
-    /* After this long without a new position, writers are asked to ring, and polls become rare. */
+    /* Within this time of an event, a poll scans without first asking for the last position. */
+    RECENT_US = 10000,
+    /* After this long without a new position, writers are asked to notify, and polls become rare. */
     QUIET_US = 1000000,
-    POLL_DOZING_US = 500000,
-    SWEEP_US = 600000000,
+    POLL_IDLE_US = 500000,
+    FULL_SCAN_US = 600000000, /* between two scans from the bottom */
+    PROBES_MAX = 4,
     /* What a message takes in memory beyond the size in its queue row. */
     ITEM_OVERHEAD = 512,
 };
@@ -35,29 +36,27 @@ bool memory_is_short(const struct relay *relay)
 bool fetch_is_possible(const struct relay *relay)
 {
     bool open = false;
-    bool held = false;
     for (int id = 1; id < relay->stream_top; id++)
         open = open || relay->streams[id].open;
-    for (int lane = 0; lane < relay->lane_top && !held; lane++)
-        held = relay->lanes[lane].state == LANE_HELD;
-    return open && held && !memory_is_short(relay);
+    return open && any_lane_is(relay, LANE_SERVED) && !memory_is_short(relay);
 }
 
 void poll_again(struct relay *relay, int64_t now_us)
 {
-    int64_t pause_us = MAX_OF(POLL_LEAST_US, MIN_OF((now_us - relay->active_us) / 8, POLL_MOST_US));
+    int64_t pause_us = MAX_OF(POLL_LEAST_US, MIN_OF((now_us - relay->last_row_us) / 8, POLL_MOST_US));
     bool retrying = false;
     for (int id = 1; id < relay->stream_top; id++)
         retrying = retrying || relay->streams[id].survey_us != 0;
-    /* A peek means that no writer is known to be at work, who would not ring. */
-    if (relay->bound.dozing && relay->job.kind == QUERY_LAST_POSITION && !retrying)
-        pause_us = POLL_DOZING_US;
+    /* A writer that drew its position before the idle wait will not notify. While one may be at work,
+     * polls are scans and stay frequent. */
+    if (relay->horizon.idle_waiting && relay->query.kind == QUERY_LAST_POSITION && !retrying)
+        pause_us = POLL_IDLE_US;
     relay->poll_us = relay->must_scan ? now_us : now_us + pause_us;
 }
 
 void relay_allow_dozing(struct relay *relay, bool allowed)
 {
-    relay->may_doze = allowed;
+    relay->may_idle_wait = allowed;
 }
 
 void relay_poke(struct relay *relay)
@@ -70,63 +69,66 @@ void relay_poke(struct relay *relay)
 static bool needs_scan(const struct relay *relay, int64_t now_us)
 {
     for (int lane = 0; lane < relay->lane_top; lane++) {
-        if (relay->lanes[lane].state == LANE_HELD && relay->lanes[lane].floor < relay->bound.last)
+        if (relay->lanes[lane].state == LANE_SERVED && relay->lanes[lane].scan_from < relay->horizon.last)
             return true;
     }
     for (int id = 1; id < relay->stream_top; id++) {
         if (relay->streams[id].survey_us != 0 && relay->streams[id].survey_us <= now_us)
             return true;
     }
-    return relay->must_scan || relay->bound.straggler_count > 0 || now_us - relay->active_us < ACTIVE_US;
+    return relay->must_scan || relay->horizon.long_xact_count > 0 || now_us - relay->last_row_us < RECENT_US;
 }
 
 bool plan_poll(struct relay *relay, int64_t now_us)
 {
-    struct relay_job *job = &relay->job;
+    struct relay_job *query = &relay->query;
+    struct fetch_request *request = &query->request;
     if (now_us < relay->poll_us)
         return false;
-    if (relay->sweep_us == 0 || (now_us >= relay->sweep_us && relay_is_empty(relay))) {
-        /* Finds rows that were put below the floors by hand, as by a restore into a live database. */
-        for (int lane = 0; lane < relay->lane_top; lane++)
-            relay->lanes[lane].floor = 0;
-        relay->sweep_us = now_us + SWEEP_US;
+    if (relay->full_scan_us == 0 || (now_us >= relay->full_scan_us && relay_is_empty(relay))) {
+        /* Finds rows that were put below scan_from by hand, as by a restore into a live database. */
+        lanes_scan_again_from(relay, 0);
+        relay->full_scan_us = now_us + FULL_SCAN_US;
     }
-    job->kind = needs_scan(relay, now_us) ? QUERY_SCAN : QUERY_LAST_POSITION;
-    job->idle_wait = relay->may_doze && !relay->bound.dozing && now_us - relay->bound.moved_us >= QUIET_US;
-    if (job->kind == QUERY_LAST_POSITION)
+    query->kind = needs_scan(relay, now_us) ? QUERY_SCAN : QUERY_LAST_POSITION;
+    query->idle_wait =
+        relay->may_idle_wait && !relay->horizon.idle_waiting && now_us - relay->horizon.moved_us >= QUIET_US;
+    if (query->kind == QUERY_LAST_POSITION)
         return true;
 
-    bool probe = bound_takes_probe(&relay->bound);
+    /* Without a horizon no scan_from can rise, and each scan would pass over all dead rows again. So the
+     * first few read no lane, and only look for one. */
+    bool probe = relay->horizon.position <= 0 && relay->horizon.probes < PROBES_MAX;
+    relay->horizon.probes += probe;
     relay->must_scan = probe;
-    job->request.lanes.count = job->request.scan_from.count = job->request.known.count = 0;
+    request->lanes.count = request->scan_from.count = request->known.count = 0;
     for (int i = 0; i < relay->lane_top && !probe; i++) {
         int id = (relay->first_lane + i) % relay->lane_top;
-        if (relay->lanes[id].state == LANE_HELD) {
-            numbers_push(&job->request.lanes, id);
-            numbers_push(&job->request.scan_from, relay->lanes[id].floor);
+        if (relay->lanes[id].state == LANE_SERVED) {
+            numbers_push(&request->lanes, id);
+            numbers_push(&request->scan_from, relay->lanes[id].scan_from);
         }
     }
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
-        if (item->shown.pos > relay->lanes[item->shown.lane].floor)
-            numbers_push(&job->request.known, item->shown.pos);
+        if (item->shown.pos > relay->lanes[item->shown.lane].scan_from)
+            numbers_push(&request->known, item->shown.pos);
     }
-    job->request.max_rows = MIN_OF(free_items(relay), relay->limits.batch);
-    job->request.max_bytes = free_bytes(relay);
-    /* Shared among the lanes that had more last time. A few are kept back for the others. */
-    int sharing = relay->busy_lanes > 0 ? relay->busy_lanes : MAX_OF(1, job->request.lanes.count);
-    job->request.quota = MAX_OF(
-        1, (job->request.max_rows - (sharing < job->request.lanes.count ? job->request.max_rows / 8 : 0)) /
-               sharing);
-    job->request.since_xact = relay->bound.candidate_xact;
-    job->request.xact_above = relay->bound.candidate;
-    job->request.horizon = relay->bound.horizon;
-    plan_seats(relay, now_us);
+    request->max_rows = MIN_OF(free_items(relay), relay->limits.batch);
+    request->max_bytes = free_bytes(relay);
+    /* The rows are shared among the lanes that had more last time. An eighth is kept for the others. */
+    int sharing = relay->busy_lanes > 0 ? relay->busy_lanes : MAX_OF(1, request->lanes.count);
+    int kept = sharing < request->lanes.count ? request->max_rows / 8 : 0;
+    request->quota = MAX_OF(1, (request->max_rows - kept) / sharing);
+    request->since_xact = relay->horizon.candidate_xact;
+    request->xact_above = relay->horizon.candidate;
+    request->horizon = relay->horizon.position;
+    plan_activations(relay, now_us);
     return true;
 }
 
-/* How many more rows a seat should ask for, if it is to have `depth` waiting. */
-static int seat_wants(const struct relay *relay, const struct aggregate *aggregate, int depth)
+/* How many more rows an active aggregate should ask for, if it is to have `depth` waiting. */
+static int rows_wanted(const struct relay *relay, const struct aggregate *aggregate, int depth)
 {
     if (aggregate->exhausted || aggregate_is_closed(aggregate) ||
         ((aggregate->fresh || aggregate->trial != 0) && aggregate->item_count > 0))
@@ -137,46 +139,46 @@ static int seat_wants(const struct relay *relay, const struct aggregate *aggrega
     return depth - aggregate->waiting_count;
 }
 
-bool plan_fill(struct relay *relay)
+bool plan_fetch_isolated(struct relay *relay)
 {
-    struct relay_job *job = &relay->job;
-    /* Seats get half of the memory at most, so that the lanes' scans always have room. */
+    struct fetch_request *request = &relay->query.request;
+    /* Active aggregates get half of the memory at most, so that the lanes' scans always have room. */
     int room = relay->limits.items / 2;
     size_t bytes = 0;
     struct aggregate *aggregate;
-    TAILQ_FOREACH (aggregate, &relay->seats, seat) {
+    TAILQ_FOREACH (aggregate, &relay->active, active_entry) {
         room -= aggregate->item_count;
         bytes += aggregate->bytes;
     }
-    if (relay->seat_count == 0 || bytes > relay->limits.bytes / 2)
+    if (relay->active_count == 0 || bytes > relay->limits.bytes / 2)
         return false;
     room = MIN_OF(room, MIN_OF(free_items(relay), relay->limits.batch));
-    int depth = MAX_OF(2, MIN_OF(relay->limits.items / 4 / relay->seat_count, relay->limits.batch / 4));
-    job->request.refs.count = job->request.after_seqs.count = job->request.quotas.count = 0;
-    TAILQ_FOREACH (aggregate, &relay->seats, seat) {
-        int wanted = MIN_OF(room, seat_wants(relay, aggregate, depth));
+    int depth = MAX_OF(2, MIN_OF(relay->limits.items / 4 / relay->active_count, relay->limits.batch / 4));
+    request->refs.count = request->after_seqs.count = request->quotas.count = 0;
+    TAILQ_FOREACH (aggregate, &relay->active, active_entry) {
+        int wanted = MIN_OF(room, rows_wanted(relay, aggregate, depth));
         if (wanted > 0) {
-            numbers_push(&job->request.refs, aggregate->ref);
-            numbers_push(&job->request.after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
-            numbers_push(&job->request.quotas, wanted);
+            numbers_push(&request->refs, aggregate->ref);
+            numbers_push(&request->after_seqs, aggregate->fresh ? 0 : aggregate->last_seq);
+            numbers_push(&request->quotas, wanted);
             room -= wanted;
         }
     }
-    job->kind = QUERY_FETCH_ISOLATED;
-    job->request.max_bytes = free_bytes(relay);
-    return job->request.refs.count > 0;
+    relay->query.kind = QUERY_FETCH_ISOLATED;
+    request->max_bytes = free_bytes(relay);
+    return request->refs.count > 0;
 }
 
 void relay_take_last_position(struct relay *relay, int64_t last)
 {
-    relay->must_scan = relay->must_scan || last != relay->bound.last;
-    relay->bound.dozing = relay->bound.dozing || (relay->job.idle_wait && !relay->job_stale);
+    relay->must_scan = relay->must_scan || last != relay->horizon.last;
+    relay->horizon.idle_waiting |= relay->query.idle_wait && !relay->query_stale;
 }
 
 bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary)
 {
     relay->fetch = (struct fetch){0};
-    if (relay->job_stale || (relay->job.kind == QUERY_SCAN && !bound_holds(relay, summary))) {
+    if (relay->query_stale || (relay->query.kind == QUERY_SCAN && !horizon_check_scan(relay, summary))) {
         relay->must_scan = true;
         return false;
     }
@@ -185,17 +187,17 @@ bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary)
     return true;
 }
 
-/* A fill has brought all that it will for the seat at fetch.index. */
-static void close_fill(struct relay *relay, bool cut_short)
+/* The fetch has no more rows for the aggregate at fetch.index. */
+static void finish_aggregate(struct relay *relay, bool cut_short)
 {
     struct fetch *fetch = &relay->fetch;
-    struct aggregate *aggregate = aggregate_find(relay, relay->job.request.refs.at[fetch->index]);
-    if (aggregate != NULL && aggregate->seated) {
+    struct aggregate *aggregate = aggregate_find(relay, relay->query.request.refs.at[fetch->index]);
+    if (aggregate != NULL && aggregate->active) {
         aggregate->fresh = false;
         aggregate->exhausted =
-            !cut_short && fetch->rows_at_index < relay->job.request.quotas.at[fetch->index];
+            !cut_short && fetch->rows_at_index < relay->query.request.quotas.at[fetch->index];
         aggregate->quota = MIN_OF(aggregate->quota * 4, relay->limits.items);
-        aggregate_seat(relay, aggregate, true); /* to the back of the line */
+        aggregate_set_active(relay, aggregate, true); /* to the back of the line */
     }
     fetch->index++;
     fetch->rows_at_index = 0;
@@ -203,21 +205,20 @@ static void close_fill(struct relay *relay, bool cut_short)
 
 struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row)
 {
+    const struct fetch_request *request = &relay->query.request;
     struct fetch *fetch = &relay->fetch;
     struct lane *lane = &relay->lanes[row->lane];
-    bool scanned = relay->job.kind == QUERY_SCAN;
+    bool scanned = relay->query.kind == QUERY_SCAN;
     fetch->rows++;
     fetch->bytes += (int64_t)row->size;
     if (scanned) {
-        while (fetch->index + 1 < relay->job.request.lanes.count &&
-               relay->job.request.lanes.at[fetch->index] != row->lane)
+        while (fetch->index + 1 < request->lanes.count && request->lanes.at[fetch->index] != row->lane)
             fetch->index++;
         lane->rows++;
         lane->last_pos = row->pos;
     } else {
-        while (fetch->index + 1 < relay->job.request.refs.count &&
-               relay->job.request.refs.at[fetch->index] != row->ref)
-            close_fill(relay, false);
+        while (fetch->index + 1 < request->refs.count && request->refs.at[fetch->index] != row->ref)
+            finish_aggregate(relay, false);
         fetch->rows_at_index++;
     }
 
@@ -225,16 +226,16 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
     struct item *item = NULL;
     aggregate->lane = row->lane;
     if (aggregate->waiting_count > 0 && row->seq <= aggregate->last_seq) {
-        /* Nothing of this fetch has been sent yet. The aggregate is read again by number. */
+        /* Its numbers do not rise. Nothing of this fetch is sent yet, so drop it and read it by number. */
         aggregate_change(relay, aggregate, CHANGE_WAIT, row, "the database returned its events out of order");
         retries_pause(&relay->streams[row->stream], relay->planned_us);
-    } else if (aggregate_is_closed(aggregate) || lane->state != LANE_HELD ||
-               (!scanned && !aggregate->seated)) {
-        /* Left in the queue, for its aggregate's next seat. */
+    } else if (aggregate_is_closed(aggregate) || lane->state != LANE_SERVED ||
+               (!scanned && !aggregate->active)) {
+        /* It stays in the queue, and is fetched when its aggregate is next active. */
     } else if (scanned &&
-               (aggregate->seated || aggregate->waiting_count >= relay->limits.per_aggregate ||
+               (aggregate->active || aggregate->waiting_count >= relay->limits.per_aggregate ||
                 (aggregate->waiting_count > 1 && aggregate->waiting_bytes > relay->limits.bytes / 8))) {
-        bool fresh = aggregate->seated && aggregate->fresh;
+        bool fresh = aggregate->active && aggregate->fresh;
         aggregate_change(relay, aggregate, CHANGE_BUSY, NULL, NULL);
         aggregate->fresh = fresh;
     } else {
@@ -246,41 +247,41 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
     return item != NULL ? &item->shown : NULL;
 }
 
-static void raise_floors(struct relay *relay, const struct scan_summary *summary, bool cut_short)
+static void raise_scan_from(struct relay *relay, const struct scan_summary *summary, bool cut_short)
 {
-    const struct relay_job *job = &relay->job;
-    int visited = cut_short ? relay->fetch.index + 1 : job->request.lanes.count;
-    int busy = job->request.lanes.count - visited;
+    const struct fetch_request *request = &relay->query.request;
+    int visited = cut_short ? relay->fetch.index + 1 : request->lanes.count;
+    int busy = request->lanes.count - visited;
     for (int i = 0; i < visited && i < summary->reach.count; i++) {
-        struct lane *lane = &relay->lanes[job->request.lanes.at[i]];
-        bool has_more = lane->rows == job->request.quota || (cut_short && i == visited - 1);
+        struct lane *lane = &relay->lanes[request->lanes.at[i]];
+        bool has_more = lane->rows == request->quota || (cut_short && i == visited - 1);
         int64_t reached = has_more ? lane->last_pos : summary->reach.at[i];
-        int64_t floor = MIN_OF(reached, relay->bound.horizon);
-        /* It is passing over rows that are set aside, a stretch at a time. */
-        if (floor > lane->floor && reached < summary->last)
+        int64_t scan_from = MIN_OF(reached, relay->horizon.position);
+        /* The scan stopped short of the last position, as among isolated rows: go on at once. */
+        if (scan_from > lane->scan_from && reached < summary->last)
             relay->must_scan = true;
-        lane->floor = MAX_OF(lane->floor, floor);
+        lane->scan_from = MAX_OF(lane->scan_from, scan_from);
         busy += has_more;
     }
     relay->busy_lanes = busy;
     relay->must_scan = relay->must_scan || busy > 0;
-    relay->first_lane = (int)job->request.lanes.at[cut_short ? visited - 1 : 0] + 1;
+    relay->first_lane = (int)request->lanes.at[cut_short ? visited - 1 : 0] + 1;
 }
 
 void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us)
 {
-    const struct relay_job *job = &relay->job;
-    bool cut_short = relay->fetch.bytes >= job->request.max_bytes;
-    if (job->kind == QUERY_SCAN) {
+    const struct fetch_request *request = &relay->query.request;
+    bool cut_short = relay->fetch.bytes >= request->max_bytes;
+    if (relay->query.kind == QUERY_SCAN) {
         if (relay->fetch.rows > 0)
-            relay->active_us = now_us;
-        bound_advance(&relay->bound, summary, now_us);
-        raise_floors(relay, summary, cut_short || relay->fetch.rows == job->request.max_rows);
-        take_seats(relay, summary, now_us);
+            relay->last_row_us = now_us;
+        horizon_advance(&relay->horizon, summary, now_us);
+        raise_scan_from(relay, summary, cut_short || relay->fetch.rows == request->max_rows);
+        take_activations(relay, summary, now_us);
     } else if (cut_short) {
-        close_fill(relay, true);
+        finish_aggregate(relay, true);
     } else {
-        while (relay->fetch.index < job->request.refs.count)
-            close_fill(relay, false);
+        while (relay->fetch.index < request->refs.count)
+            finish_aggregate(relay, false);
     }
 }

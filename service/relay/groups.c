@@ -2,26 +2,18 @@
  *
  * They fall into groups that are likely to fail together, and the groups take turns. A group is
  * silent if none of its sends is answered although the stream answers later ones, or a check. Its
- * sends then hold the window until they time out, so the other groups may exceed the window by half,
+ * sends then occupy the window until they time out, so the other groups may exceed the window by half,
  * and the silent one is kept to the lower half. If its waiting deliveries crowd the memory, their
- * aggregates are set aside untried, which lets the scan reach what lies behind them. */
+ * aggregates are isolated untried, which lets the scan reach what lies behind them. */
 #include "state.h"
 
 enum {
-    /* A group or stream that is unanswered, or a stream that is being checked, gives way after this long. */
+    /* A group or stream that is unanswered, or a stream that is being checked, counts as blocked after this
+     * long. */
     BLOCKED_US = 250000,
     /* A silent group may always use this part of the window, or it could never show that it has recovered. */
     LEAST_SHARE = 128,
 };
-
-void groups_create(struct stream *stream)
-{
-    stream->groups = memory_zeroed(GROUPS, sizeof *stream->groups);
-    for (struct group *group = stream->groups; group < stream->groups + GROUPS; group++) {
-        group->stream = stream;
-        TAILQ_INIT(&group->ready);
-    }
-}
 
 struct group *group_of(struct relay *relay, const struct relay_item *item)
 {
@@ -80,7 +72,7 @@ void group_answered(struct group *group, const struct item *item, int64_t now_us
     group->stream->heard_us = MAX_OF(group->stream->heard_us, item->since_us);
 }
 
-/* A check overtakes sends on a slow link, so it counts only if no answers are coming in. */
+/* On a slow network a check overtakes sends, so it shows them to be lost only if no answers come in. */
 void groups_check_passed(struct stream *stream, int64_t now_us)
 {
     if (stream->answered_us < now_us - BLOCKED_US)
@@ -107,7 +99,7 @@ void groups_find_silent(const struct relay *relay, struct stream *stream, int64_
     bool unexplained = false;
     struct group *group;
     stream->has_silent = false;
-    TAILQ_FOREACH (group, &stream->active, active) {
+    TAILQ_FOREACH (group, &stream->pending, pending) {
         if (is_stalled(group, now_us) && group->unanswered_us < stream->heard_us)
             group->silent = true;
         stream->has_silent = stream->has_silent || (group->silent && group->in_flight_count > 0);
@@ -116,8 +108,8 @@ void groups_find_silent(const struct relay *relay, struct stream *stream, int64_
     stream->wants_proof = unexplained && is_blocked(relay, stream, now_us);
 }
 
-/* `working` counts the streams that are not blocked. If none is left to gain from it, a stream
- * that has stopped as a whole keeps its deliveries in memory. */
+/* Whether the group's waiting deliveries should leave memory. `working` counts the streams that are not
+ * blocked. With none, no other stream could use the memory, so only a silent group leaves. */
 static bool must_give_way(const struct relay *relay, const struct group *group, int working, int64_t now_us)
 {
     if (is_blocked(relay, group->stream, now_us))
@@ -131,7 +123,7 @@ static bool is_crowded(const struct relay *relay, int working, int64_t now_us)
     size_t bytes = 0;
     for (int id = 1; id < relay->stream_top; id++) {
         const struct group *group;
-        TAILQ_FOREACH (group, &relay->streams[id].active, active) {
+        TAILQ_FOREACH (group, &relay->streams[id].pending, pending) {
             if (must_give_way(relay, group, working, now_us)) {
                 waiting += group->waiting_count;
                 bytes += group->waiting_bytes;
@@ -139,10 +131,10 @@ static bool is_crowded(const struct relay *relay, int working, int64_t now_us)
         }
     }
     return waiting > relay->limits.items / 8 || bytes > relay->limits.bytes / 8 ||
-           (waiting > 0 && plain_seats_free(relay) == 0);
+           (waiting > 0 && plain_slots_free(relay) == 0);
 }
 
-void groups_shed(struct relay *relay, int64_t now_us)
+void groups_isolate_blocked(struct relay *relay, int64_t now_us)
 {
     int working = 0;
     for (int id = 1; id < relay->stream_top; id++)
@@ -157,7 +149,7 @@ void groups_shed(struct relay *relay, int64_t now_us)
         if (group == NULL || !must_give_way(relay, group, working, now_us))
             continue;
         retries_pause(group->stream, now_us);
-        /* A closed stream has a reason of its own on record. */
+        /* No reason is stored for a closed stream, since its check has stored one. */
         aggregate_change(relay, aggregate, CHANGE_WAIT, &first->shown,
                          group->stream->open ? "no acknowledgement has come for earlier events" : NULL);
         aggregate_review(relay, aggregate);

@@ -57,23 +57,23 @@ void aggregate_review(struct relay *relay, struct aggregate *aggregate)
     const struct item *next = TAILQ_FIRST(&aggregate->waiting);
     bool ready = next != NULL && aggregate->in_flight < AGGREGATE_WINDOW;
     make_ready(aggregate, ready ? group_of(relay, &next->shown) : NULL);
-    if (aggregate->item_count == 0 && !aggregate->seated && !aggregate_is_closed(aggregate)) {
+    if (aggregate->item_count == 0 && !aggregate->active && !aggregate_is_closed(aggregate)) {
         LIST_REMOVE(aggregate, bucket);
         TAILQ_REMOVE(&relay->aggregates, aggregate, live);
         free(aggregate);
     }
 }
 
-void aggregate_seat(struct relay *relay, struct aggregate *aggregate, bool seated)
+void aggregate_set_active(struct relay *relay, struct aggregate *aggregate, bool active)
 {
-    if (aggregate->seated)
-        TAILQ_REMOVE(&relay->seats, aggregate, seat);
-    if (seated)
-        TAILQ_INSERT_TAIL(&relay->seats, aggregate, seat);
+    if (aggregate->active)
+        TAILQ_REMOVE(&relay->active, aggregate, active_entry);
+    if (active)
+        TAILQ_INSERT_TAIL(&relay->active, aggregate, active_entry);
     else
         trial_end(relay, aggregate);
-    relay->seat_count += (int)seated - (int)aggregate->seated;
-    aggregate->seated = seated;
+    relay->active_count += (int)active - (int)aggregate->active;
+    aggregate->active = active;
 }
 
 void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum change_kind kind,
@@ -90,8 +90,8 @@ void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum cha
         aggregate->change.pos = at->pos;
         aggregate->change.seq = at->seq;
     }
-    /* A busy one keeps going. Without a free seat it waits for one like any other. */
-    aggregate_seat(relay, aggregate, kind == CHANGE_BUSY && plain_seats_free(relay) > 0);
+    /* A busy one stays active if there is room. Otherwise a later scan activates it. */
+    aggregate_set_active(relay, aggregate, kind == CHANGE_BUSY && plain_slots_free(relay) > 0);
     aggregate->exhausted = aggregate->fresh = false;
     aggregate->quota = relay->limits.per_aggregate;
     while (kind != CHANGE_BUSY && !TAILQ_EMPTY(&aggregate->waiting))
@@ -102,9 +102,9 @@ void aggregate_rewind(struct relay *relay, struct aggregate *aggregate)
 {
     while (!TAILQ_EMPTY(&aggregate->waiting))
         item_rewind(relay, TAILQ_FIRST(&aggregate->waiting));
-    if (aggregate->seated) {
-        aggregate_seat(relay, aggregate, false);
-        relay->job_stale = relay->must_scan = true;
+    if (aggregate->active) {
+        aggregate_set_active(relay, aggregate, false);
+        relay->query_stale = relay->must_scan = true;
     }
 }
 
@@ -112,7 +112,7 @@ struct item *item_add(struct relay *relay, struct aggregate *aggregate, const st
 {
     struct item *item = TAILQ_FIRST(&relay->unused);
     if (item != NULL) {
-        TAILQ_REMOVE(&relay->unused, item, link);
+        TAILQ_REMOVE(&relay->unused, item, entry);
     } else {
         REQUIRE(relay->items_touched < relay->limits.items);
         item = &relay->items[relay->items_touched++];
@@ -164,19 +164,19 @@ static struct item_list *account(struct relay *relay, const struct item *item, i
 void item_move(struct relay *relay, struct item *item, enum item_state state)
 {
     struct group *group = group_of(relay, &item->shown);
-    bool was_active = group->waiting_count + group->in_flight_count > 0;
+    bool was_pending = group->waiting_count + group->in_flight_count > 0;
     struct item_list *list = account(relay, item, -1);
     if (list != NULL)
-        TAILQ_REMOVE(list, item, link);
+        TAILQ_REMOVE(list, item, entry);
     item->state = state;
     list = account(relay, item, 1);
-    bool active = group->waiting_count + group->in_flight_count > 0;
-    if (active && !was_active)
-        TAILQ_INSERT_TAIL(&group->stream->active, group, active);
-    else if (was_active && !active)
-        TAILQ_REMOVE(&group->stream->active, group, active);
+    bool pending = group->waiting_count + group->in_flight_count > 0;
+    if (pending && !was_pending)
+        TAILQ_INSERT_TAIL(&group->stream->pending, group, pending);
+    else if (was_pending && !pending)
+        TAILQ_REMOVE(&group->stream->pending, group, pending);
     if (list != NULL) {
-        TAILQ_INSERT_TAIL(list, item, link);
+        TAILQ_INSERT_TAIL(list, item, entry);
         return;
     }
     relay->free_message(item->shown.message);
@@ -186,13 +186,13 @@ void item_move(struct relay *relay, struct item *item, enum item_state state)
     item->aggregate->item_count--;
     item->aggregate->bytes -= item->shown.size;
     TAILQ_REMOVE(&relay->live, item, live);
-    TAILQ_INSERT_HEAD(&relay->unused, item, link);
+    TAILQ_INSERT_HEAD(&relay->unused, item, entry);
 }
 
 void item_rewind(struct relay *relay, struct item *item)
 {
     struct lane *lane = &relay->lanes[item->shown.lane];
-    lane->floor = MIN_OF(lane->floor, item->shown.pos - 1);
-    relay->job_stale = relay->must_scan = true;
+    lane->scan_from = MIN_OF(lane->scan_from, item->shown.pos - 1);
+    relay->query_stale = relay->must_scan = true;
     item_move(relay, item, ITEM_FREE);
 }

@@ -40,7 +40,7 @@ bool readiness_wants_notes(const struct readiness *readiness)
     return false;
 }
 
-/* The only place where the state changes, but for being outdone. */
+/* Every change of state is made here, except from ready to outdone. */
 static void review(struct readiness *readiness, bool heard, int64_t now_ms)
 {
     bool stray = false, untried = false, failing = false, behind = false;
@@ -97,7 +97,7 @@ static void rest(struct readiness *readiness, struct stream_readiness *stream, i
     readiness->rest_until_ms = now_ms + doubled(REST_FIRST_MS, readiness->rests++, REST_MOST_MS);
 }
 
-/* Connecting again interrupts all that still works, so then it gets rarer each time. */
+/* If connecting again interrupts streams that still work, the pause doubles each time. */
 static bool should_move(struct readiness *readiness, int64_t since_ms, bool interrupts, int64_t now_ms)
 {
     int64_t pause_ms = interrupts ? doubled(PATIENCE_MS, readiness->moves, MOVE_PAUSE_MOST_MS) : PATIENCE_MS;
@@ -118,7 +118,7 @@ static bool take_failed_check(struct readiness *readiness, struct stream_readine
     /* The check explains the failed sends, and will show when they can work again. */
     if (stream->sends_fail_ms != 0)
         readiness->rest_until_ms = stream->sends_fail_ms = stream->note.resting_ms = 0;
-    /* No answer does not show that a stray has come home; one that finds only a missing stream has. */
+    /* A stray stays one while its checks get no answer. A check that fails as it would anywhere ends that. */
     stream->stray = outcome == OUTCOME_STRAY || (stream->stray && outcome != OUTCOME_FAILED);
     if (readiness->state == READINESS_READY && is_outdone(stream, stream->checks_fail_ms, began_ms, now_ms)) {
         if (outcome == OUTCOME_STALLED)
@@ -147,10 +147,8 @@ static bool take_failed_send(struct readiness *readiness, struct stream_readines
         return false;
     /* An acknowledgement from any stream shows that the connection carries events. */
     int64_t since_ms = stream->sends_fail_ms;
-    for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
-        const struct stream_readiness *other = &readiness->streams[id];
-        since_ms = MAX_OF(since_ms, other->note.stored_ms);
-    }
+    for (int id = 1; id < RELAY_STREAMS_MAX; id++)
+        since_ms = MAX_OF(since_ms, readiness->streams[id].note.stored_ms);
     return should_move(readiness, since_ms, true, now_ms);
 }
 
@@ -169,7 +167,7 @@ bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, i
         return false;
     if (outcome == OUTCOME_STORED) {
         stream->note.stored_ms = now_ms;
-        /* This is the way of every event. */
+        /* The usual case, met for every event, so it returns early. */
         if (stream->sends_fail_ms == 0)
             return false;
         stream->sends_fail_ms = 0;
@@ -190,7 +188,8 @@ bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, i
     return move;
 }
 
-/* Otherwise two publishers that each reach another stream would both give up their lanes. */
+/* Only such a peer counts, or two publishers that each reach another stream would both give up their lanes.
+ */
 static bool is_no_worse(const struct readiness *readiness, const struct peer_notes *other)
 {
     for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
@@ -254,10 +253,11 @@ void readiness_hear(struct readiness *readiness, const struct peer_notes *others
     review(readiness, true, now_ms);
 }
 
-bool readiness_wants_lanes(const struct readiness *readiness, bool holds_lanes)
+bool readiness_wants_lanes(const struct readiness *readiness, bool owns_lanes)
 {
-    /* A first read-back can be long, and would start again with each new holder. */
-    return readiness->state == READINESS_READY || (readiness->state == READINESS_UNTRIED && holds_lanes);
+    /* An untried publisher keeps its lanes: a first read-back can be long, and a new owner would repeat it.
+     */
+    return readiness->state == READINESS_READY || (readiness->state == READINESS_UNTRIED && owns_lanes);
 }
 
 bool readiness_can_store(const struct readiness *readiness)

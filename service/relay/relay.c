@@ -3,12 +3,11 @@
 
 #include <stdlib.h>
 
-static struct numbers *job_arrays(struct relay_job *job, size_t index)
+static struct numbers *request_array(struct fetch_request *request, size_t index)
 {
     struct numbers *const arrays[] = {
-        &job->request.lanes,      &job->request.scan_from,    &job->request.known,  &job->request.unwanted,
-        &job->request.causes,     &job->request.cause_limits, &job->request.survey, &job->request.refs,
-        &job->request.after_seqs, &job->request.quotas};
+        &request->lanes,        &request->scan_from, &request->known, &request->unwanted,   &request->causes,
+        &request->cause_limits, &request->survey,    &request->refs,  &request->after_seqs, &request->quotas};
     return index < COUNT_OF(arrays) ? arrays[index] : NULL;
 }
 
@@ -29,30 +28,31 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
     TAILQ_INIT(&relay->stored);
     TAILQ_INIT(&relay->marking);
     TAILQ_INIT(&relay->aggregates);
-    TAILQ_INIT(&relay->seats);
+    TAILQ_INIT(&relay->active);
     TAILQ_INIT(&relay->changes);
     for (size_t i = 0; i < RELAY_STREAMS_MAX; i++) {
         TAILQ_INIT(&relay->streams[i].turns);
-        TAILQ_INIT(&relay->streams[i].active);
+        TAILQ_INIT(&relay->streams[i].pending);
         TAILQ_INIT(&relay->streams[i].in_flight);
         relay->streams[i].doubt_from = relay->streams[i].unlisted_from = RELAY_NEVER;
     }
-    for (size_t i = 0; job_arrays(&relay->job, i) != NULL; i++)
-        job_arrays(&relay->job, i)->at = memory_zeroed((size_t)MAX_OF(limits->items, 256), sizeof(int64_t));
-    relay->job.marks = memory_zeroed((size_t)limits->items, sizeof *relay->job.marks);
-    relay->job.changes = memory_zeroed((size_t)limits->batch, sizeof *relay->job.changes);
+    struct fetch_request *request = &relay->query.request;
+    for (size_t i = 0; request_array(request, i) != NULL; i++)
+        request_array(request, i)->at = memory_zeroed((size_t)MAX_OF(limits->items, 256), sizeof(int64_t));
+    relay->query.marks = memory_zeroed((size_t)limits->items, sizeof *relay->query.marks);
+    relay->query.changes = memory_zeroed((size_t)limits->batch, sizeof *relay->query.changes);
     return relay;
 }
 
 void relay_destroy(struct relay *relay)
 {
     relay_reset(relay);
-    if (relay->job_running)
+    if (relay->query_running)
         relay_end_query(relay, false, 0);
-    for (size_t i = 0; job_arrays(&relay->job, i) != NULL; i++)
-        free(job_arrays(&relay->job, i)->at);
-    free((void *)relay->job.marks);
-    free(relay->job.changes);
+    for (size_t i = 0; request_array(&relay->query.request, i) != NULL; i++)
+        free(request_array(&relay->query.request, i)->at);
+    free((void *)relay->query.marks);
+    free(relay->query.changes);
     for (int stream = 1; stream < relay->stream_top; stream++)
         free(relay->streams[stream].groups);
     free(relay->doubts);
@@ -72,18 +72,18 @@ void relay_reset(struct relay *relay)
         free(aggregate->change.reason);
         aggregate->change = (struct isolation_change){0};
         aggregate->writing = false;
-        aggregate_seat(relay, aggregate, false);
+        aggregate_set_active(relay, aggregate, false);
         aggregate_review(relay, aggregate);
     }
     for (int lane = 0; lane < relay->lane_top; lane++)
         relay->lanes[lane] = (struct lane){0};
     for (int stream = 1; stream < relay->stream_top; stream++)
         stream_close(relay, stream, false, 0);
-    relay->bound = (struct bound){0};
-    relay->job_stale = true;
+    relay->horizon = (struct horizon){0};
+    relay->query_stale = true;
 }
 
-/* Rewinds the aggregates of one lane, or all for -1. A seat that has had no row could be of any. */
+/* Rewinds the aggregates of one lane, or all for -1. One that has had no row could be of any lane. */
 static void rewind_lane(struct relay *relay, int lane)
 {
     for (struct aggregate *aggregate = TAILQ_FIRST(&relay->aggregates), *next; aggregate != NULL;
@@ -94,7 +94,7 @@ static void rewind_lane(struct relay *relay, int lane)
             aggregate_review(relay, aggregate);
         }
     }
-    relay->job_stale = relay->must_scan = true;
+    relay->query_stale = relay->must_scan = true;
     relay->poll_us = 0;
 }
 
@@ -116,20 +116,24 @@ int relay_in_flight(const struct relay *relay)
     return count;
 }
 
-static bool has_unwritten_changes(const struct relay *relay)
-{
-    return !TAILQ_EMPTY(&relay->changes) || (relay->job_running && relay->job.kind == QUERY_ISOLATE);
-}
-
 bool relay_is_settled(const struct relay *relay)
 {
     return relay_in_flight(relay) == 0 && relay->stored_count == 0 && TAILQ_EMPTY(&relay->marking) &&
-           !has_unwritten_changes(relay);
+           TAILQ_EMPTY(&relay->changes) && !(relay->query_running && relay->query.kind == QUERY_ISOLATE);
 }
 
 bool relay_is_empty(const struct relay *relay)
 {
     return TAILQ_EMPTY(&relay->aggregates);
+}
+
+bool any_lane_is(const struct relay *relay, enum lane_state state)
+{
+    for (int lane = 0; lane < relay->lane_top; lane++) {
+        if (relay->lanes[lane].state == state)
+            return true;
+    }
+    return false;
 }
 
 void relay_set_lease(struct relay *relay, int64_t until_us)
@@ -139,7 +143,7 @@ void relay_set_lease(struct relay *relay, int64_t until_us)
 
 void relay_wind_down_lane(struct relay *relay, int lane)
 {
-    if (relay->lanes[lane].state != LANE_HELD && relay->lanes[lane].state != LANE_JOINING)
+    if (relay->lanes[lane].state != LANE_SERVED && relay->lanes[lane].state != LANE_NEW)
         return;
     relay->lanes[lane].state = LANE_WINDING_DOWN;
     rewind_lane(relay, lane);
@@ -147,7 +151,7 @@ void relay_wind_down_lane(struct relay *relay, int lane)
 
 bool relay_can_release_lane(const struct relay *relay, int lane)
 {
-    if (relay->lanes[lane].state == LANE_HELD || relay->lanes[lane].state == LANE_JOINING ||
+    if (relay->lanes[lane].state == LANE_SERVED || relay->lanes[lane].state == LANE_NEW ||
         relay->lanes[lane].item_count > 0)
         return false;
     const struct aggregate *aggregate;

@@ -1,21 +1,21 @@
-/* Which of the aggregates that are set aside get a seat.
+/* Which isolated aggregates become active.
  *
  * Those that wait for a stream are told apart by cause: their group, and how they failed. A few
- * times a second a scan surveys the causes that are due, and a fixed number of seats is shared
- * among them, however many aggregates wait. An aggregate in such a seat is on trial. If it gets
- * through, its cause earns several more seats at once. So a cause that persists is retried slowly,
- * one that is gone empties within a few round trips, and neither waits for the other. */
+ * times a second a scan surveys the causes that are due, and a fixed number of retries is shared
+ * among them, however many aggregates wait. An aggregate that is retried is on trial. If it gets
+ * through, its cause is credited with several more retries at once. So a cause that persists is retried
+ * slowly, one that is gone empties within a few round trips, and neither waits for the other. */
 #include "state.h"
 
 enum {
     SURVEY_PAUSE_US = 200000,
     /* Shared out after each survey. A cause that has so many on trial already gets none. */
-    SURVEY_SEATS = 16,
-    EARNED_SEATS = 4,
+    SURVEY_RETRIES = 16,
+    EARNED_RETRIES = 4,
     FAILURE_KINDS = 63,
     /* The rest of a reason may name a subject, which can differ for each aggregate. */
     REASON_KIND_BYTES = 20,
-    /* Its first event may fail, and then all that was read behind it is wasted. */
+    /* The first fetch of an aggregate is small: if its first event fails, the rest is dropped. */
     FIRST_QUOTA = 4,
 };
 
@@ -62,7 +62,7 @@ void trial_passed(struct relay *relay, struct aggregate *aggregate)
 {
     struct credit *credit = aggregate->trial != 0 ? credit_of(relay, aggregate->trial) : NULL;
     if (credit != NULL) {
-        credit->seats = MIN_OF(credit->seats + EARNED_SEATS, relay->limits.seats);
+        credit->retries = MIN_OF(credit->retries + EARNED_RETRIES, relay->limits.seats);
         relay_poke(relay);
     }
     trial_end(relay, aggregate);
@@ -75,17 +75,17 @@ void retries_pause(struct stream *stream, int64_t now_us)
         stream->survey_us = now_us + SURVEY_PAUSE_US;
 }
 
-/* Neither kind of seat may take them all. */
-int plain_seats_free(const struct relay *relay)
+/* An eighth of the limit is kept for trials, and in trial_slots_free a quarter for the others. */
+int plain_slots_free(const struct relay *relay)
 {
-    int seats = relay->limits.seats;
-    return MAX_OF(0, seats - relay->seat_count - MAX_OF(0, seats / 8 - relay->trial_count));
+    int most = relay->limits.seats;
+    return MAX_OF(0, most - relay->active_count - MAX_OF(0, most / 8 - relay->trial_count));
 }
 
-static int trial_seats_free(const struct relay *relay)
+static int trial_slots_free(const struct relay *relay)
 {
-    int seats = relay->limits.seats;
-    return MIN_OF(seats - relay->seat_count, seats - seats / 4 - relay->trial_count);
+    int most = relay->limits.seats;
+    return MIN_OF(most - relay->active_count, most - most / 4 - relay->trial_count);
 }
 
 static bool may_retry(const struct stream *stream)
@@ -97,51 +97,50 @@ static void drop_spent_credits(struct relay *relay)
 {
     int kept = 0;
     for (int i = 0; i < relay->credit_count; i++) {
-        if (relay->credits[i].seats > 0 && may_retry(stream_of_cause(relay, relay->credits[i].cause)))
+        if (relay->credits[i].retries > 0 && may_retry(stream_of_cause(relay, relay->credits[i].cause)))
             relay->credits[kept++] = relay->credits[i];
     }
     relay->credit_count = kept;
 }
 
-void plan_seats(struct relay *relay, int64_t now_us)
+void plan_activations(struct relay *relay, int64_t now_us)
 {
-    struct relay_job *job = &relay->job;
-    int room = job->request.lanes.count > 0 ? trial_seats_free(relay) : 0;
-    job->request.unwanted.count = job->request.causes.count = job->request.cause_limits.count =
-        job->request.survey.count = 0;
+    struct fetch_request *request = &relay->query.request;
+    int room = request->lanes.count > 0 ? trial_slots_free(relay) : 0;
+    request->unwanted.count = request->causes.count = request->cause_limits.count = request->survey.count = 0;
     for (int id = 1; id < relay->stream_top; id++) {
         struct stream *stream = &relay->streams[id];
         if (stream->survey_us > now_us)
             continue;
         stream->survey_us = 0;
         if (may_retry(stream))
-            numbers_push(&job->request.survey, id);
+            numbers_push(&request->survey, id);
     }
     drop_spent_credits(relay);
     for (int i = 0; i < relay->credit_count && room > 0; i++) {
-        int limit = MIN_OF(relay->credits[i].seats, MAX_OF(1, room / (relay->credit_count - i)));
-        numbers_push(&job->request.causes, relay->credits[i].cause);
-        numbers_push(&job->request.cause_limits, limit);
+        int limit = MIN_OF(relay->credits[i].retries, MAX_OF(1, room / (relay->credit_count - i)));
+        numbers_push(&request->causes, relay->credits[i].cause);
+        numbers_push(&request->cause_limits, limit);
         room -= limit;
     }
-    job->request.max_active = plain_seats_free(relay);
-    if (job->request.max_active == 0 && job->request.causes.count == 0)
+    request->max_active = plain_slots_free(relay);
+    if (request->max_active == 0 && request->causes.count == 0)
         return;
     const struct aggregate *aggregate;
-    TAILQ_FOREACH (aggregate, &relay->seats, seat)
-        numbers_push(&job->request.unwanted, aggregate->ref);
+    TAILQ_FOREACH (aggregate, &relay->active, active_entry)
+        numbers_push(&request->unwanted, aggregate->ref);
     for (int i = 0; i < relay->doubt_count; i++)
-        numbers_push(&job->request.unwanted, relay->doubts[i].ref);
+        numbers_push(&request->unwanted, relay->doubts[i].ref);
 }
 
-static void take_seat(struct relay *relay, int64_t ref, int cause)
+static void activate(struct relay *relay, int64_t ref, int cause)
 {
-    if ((cause != 0 ? trial_seats_free(relay) : plain_seats_free(relay)) <= 0)
+    if ((cause != 0 ? trial_slots_free(relay) : plain_slots_free(relay)) <= 0)
         return;
     struct aggregate *aggregate = aggregate_get(relay, ref);
-    if (aggregate_is_closed(aggregate) || aggregate->seated)
+    if (aggregate_is_closed(aggregate) || aggregate->active)
         return;
-    aggregate_seat(relay, aggregate, true);
+    aggregate_set_active(relay, aggregate, true);
     aggregate->trial = cause;
     relay->trial_count += cause != 0;
     aggregate->fresh = true;
@@ -150,15 +149,15 @@ static void take_seat(struct relay *relay, int64_t ref, int cause)
     aggregate->quota = cause != 0 ? 1 : FIRST_QUOTA;
 }
 
-static void spend_credits(struct relay *relay, const struct numbers *seat_causes)
+static void spend_credits(struct relay *relay, const struct numbers *due_causes)
 {
-    for (int i = 0; i < relay->job.request.causes.count; i++) {
-        struct credit *credit = credit_of(relay, (int)relay->job.request.causes.at[i]);
+    for (int i = 0; i < relay->query.request.causes.count; i++) {
+        struct credit *credit = credit_of(relay, (int)relay->query.request.causes.at[i]);
         int found = 0;
-        for (int j = 0; j < seat_causes->count; j++)
-            found += seat_causes->at[j] == relay->job.request.causes.at[i];
+        for (int j = 0; j < due_causes->count; j++)
+            found += due_causes->at[j] == relay->query.request.causes.at[i];
         if (credit != NULL)
-            credit->seats = found > 0 ? credit->seats - found : 0;
+            credit->retries = found > 0 ? credit->retries - found : 0;
     }
 }
 
@@ -166,41 +165,41 @@ static int count_trials(const struct relay *relay, int cause)
 {
     int count = 0;
     const struct aggregate *aggregate;
-    TAILQ_FOREACH (aggregate, &relay->seats, seat)
+    TAILQ_FOREACH (aggregate, &relay->active, active_entry)
         count += aggregate->trial == cause;
     return count;
 }
 
-/* Shares out seats among the causes of one stream, going on from where the last survey ended. */
+/* Shares out retries among the causes of one stream, going on from where the last survey ended. */
 static void grant(struct relay *relay, const int64_t *causes, int count, int64_t now_us)
 {
     struct stream *stream = stream_of_cause(relay, (int)causes[0]);
-    int share = MAX_OF(1, SURVEY_SEATS / count);
-    int most_trials = MAX_OF(1, MIN_OF(SURVEY_SEATS, relay->limits.seats / 8));
+    int share = MAX_OF(1, SURVEY_RETRIES / count);
+    int most_trials = MAX_OF(1, MIN_OF(SURVEY_RETRIES, relay->limits.seats / 8));
     int first = 0;
     while (first < count && causes[first] <= stream->last_cause)
         first++;
     retries_pause(stream, now_us);
-    for (int i = 0, granted = 0; i < count && granted < SURVEY_SEATS; i++) {
+    for (int i = 0, granted = 0; i < count && granted < SURVEY_RETRIES; i++) {
         int cause = (int)causes[(first + i) % count];
-        int seats = MIN_OF(share, most_trials - count_trials(relay, cause));
-        struct credit *credit = seats > 0 ? credit_of(relay, cause) : NULL;
+        int retries = MIN_OF(share, most_trials - count_trials(relay, cause));
+        struct credit *credit = retries > 0 ? credit_of(relay, cause) : NULL;
         if (credit == NULL)
             continue;
-        granted += seats;
-        /* Nothing is known against these yet. */
+        granted += retries;
+        /* These have not failed themselves, so many may be tried at once. */
         if (is_untried(cause) && groups_have_slack(relay, stream))
-            seats = MAX_OF(seats, relay->limits.seats / 2 - relay->trial_count);
-        credit->seats = MAX_OF(credit->seats, seats);
+            retries = MAX_OF(retries, relay->limits.seats / 2 - relay->trial_count);
+        credit->retries = MAX_OF(credit->retries, retries);
         stream->last_cause = cause;
     }
 }
 
-void take_seats(struct relay *relay, const struct scan_summary *summary, int64_t now_us)
+void take_activations(struct relay *relay, const struct scan_summary *summary, int64_t now_us)
 {
     const struct numbers *causes = &summary->surveyed;
     for (int i = 0; i < summary->due_refs.count && i < summary->due_causes.count; i++)
-        take_seat(relay, summary->due_refs.at[i], (int)summary->due_causes.at[i]);
+        activate(relay, summary->due_refs.at[i], (int)summary->due_causes.at[i]);
     spend_credits(relay, &summary->due_causes);
     for (int first = 0, end = 0; first < causes->count; first = end) {
         while (end < causes->count && causes->at[end] / 65536 == causes->at[first] / 65536)
@@ -208,6 +207,6 @@ void take_seats(struct relay *relay, const struct scan_summary *summary, int64_t
         grant(relay, causes->at + first, end - first, now_us);
     }
     drop_spent_credits(relay);
-    if (relay->credit_count > 0 && trial_seats_free(relay) > 0)
+    if (relay->credit_count > 0 && trial_slots_free(relay) > 0)
         relay->must_scan = true;
 }

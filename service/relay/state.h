@@ -26,7 +26,7 @@ enum item_state {
 struct item {
     struct relay_item shown;
     enum item_state state;
-    TAILQ_ENTRY(item) link;
+    TAILQ_ENTRY(item) entry;
     TAILQ_ENTRY(item) live;
     struct aggregate *aggregate;
     int64_t since_us; /* of being in flight, or stored */
@@ -35,12 +35,12 @@ struct item {
 
 TAILQ_HEAD(item_list, item);
 
-/* Exists while it has items, a seat, or a change that is not written. */
+/* Exists while it has items, is active, or has a change that is not written. */
 struct aggregate {
     LIST_ENTRY(aggregate) bucket;
     TAILQ_ENTRY(aggregate) live;
     int64_t ref;
-    int lane; /* -1 for a seat that has had no row yet */
+    int lane; /* -1 for an active one that has had no row yet */
 
     struct item_list waiting;
     int item_count, waiting_count, in_flight;
@@ -48,15 +48,15 @@ struct aggregate {
     struct group *ready_on; /* whose ready list it is on, or NULL */
     TAILQ_ENTRY(aggregate) ready;
 
-    /* A seat: its rows come by fill, after `last_seq`. A fresh one starts from its first queued row,
-     * once none of its items is left. */
-    bool seated, fresh, exhausted;
-    TAILQ_ENTRY(aggregate) seat;
+    /* An isolated aggregate is active while _fetch_isolated brings its rows, after `last_seq`. A fresh
+     * one starts from its first queued row, once none of its items is left. */
+    bool active, fresh, exhausted;
+    TAILQ_ENTRY(aggregate) active_entry;
     int64_t last_seq;
     int quota;
     int trial; /* the cause that it is being retried for, until the outcome is known; else 0 */
 
-    /* While either is set, rows that arrive for it are dropped: the database did not know yet. */
+    /* While either is set, its arriving rows are dropped: they were read before the change. */
     struct isolation_change change;
     bool writing;
     TAILQ_ENTRY(aggregate) changed;
@@ -70,8 +70,8 @@ TAILQ_HEAD(aggregate_list, aggregate);
 struct group {
     struct stream *stream;
     struct aggregate_list ready;
-    TAILQ_ENTRY(group) turn;   /* while an aggregate is ready */
-    TAILQ_ENTRY(group) active; /* while it has items that wait or are in flight */
+    TAILQ_ENTRY(group) turn;    /* while an aggregate is ready */
+    TAILQ_ENTRY(group) pending; /* while it has items that wait or are in flight */
     int in_flight_count, waiting_count;
     size_t in_flight_bytes, waiting_bytes;
     int64_t unanswered_us; /* since when none of its sends was answered, or 0; a timeout does not end this */
@@ -94,7 +94,7 @@ struct stream {
     bool read_lanes_last; /* checks for doubts and for new lanes take turns */
 
     struct group *groups;
-    struct group_list turns, active;
+    struct group_list turns, pending;
     bool has_silent;
     bool wants_proof; /* only a check can tell whether the stream or a group has stopped answering */
     struct item_list in_flight;
@@ -108,7 +108,7 @@ struct stream {
     int last_cause;    /* where the last survey's retries ended */
 };
 
-/* A send that was never answered. Its aggregate gets no seat until a later check has read back. */
+/* A send that was never answered. Its aggregate is not activated until a later check has read back. */
 struct doubt {
     int64_t ref, from;
     uint64_t number;
@@ -119,50 +119,50 @@ struct doubt {
 
 /* So many aggregates that wait for this cause may be retried. See retries.c. */
 struct credit {
-    int cause, seats;
+    int cause, retries;
 };
 
-/* How far a stream has been read back for a lane that joins, and how far it must be. */
+/* How far a stream has been read back for a new lane, and how far it must be. */
 struct reading {
     int64_t read_to, until;
 };
 
 enum lane_state {
     LANE_NONE,
-    LANE_JOINING,
-    LANE_HELD,
+    LANE_NEW,
+    LANE_SERVED,
     LANE_WINDING_DOWN,
 };
 
 struct lane {
     enum lane_state state;
-    /* See joining.c. */
+    /* See new_lanes.c. */
     uint64_t gained;
     bool has_checkpoints, read;
-    int64_t able_us;
-    /* Every position up to here is settled, in memory, set aside, or a straggler's. */
-    int64_t floor;
+    int64_t servable_us;
+    /* Every position up to here is settled, in memory, isolated, or a long transaction's. */
+    int64_t scan_from;
     int item_count;
     /* In the scan under way. */
     int rows;
     int64_t last_pos;
 };
 
-#define STRAGGLERS_MAX 64
+#define LONG_XACTS_MAX 64
 
-/* How far floors may rise. See bound.c. */
-struct bound {
-    int64_t last;     /* the last position drawn, as far as we know */
-    int64_t moved_us; /* when that changed */
-    bool dozing;      /* writers have been asked to ring since then */
-    int64_t horizon;  /* no position up to here can still commit, but for the stragglers' */
+/* How far a lane's scan_from may rise. See horizon.c. */
+struct horizon {
+    int64_t last;      /* the last position drawn, as far as we know */
+    int64_t moved_us;  /* when that changed */
+    bool idle_waiting; /* writers have been asked to notify since then */
+    int64_t position;  /* no position up to here can still commit, except in a long transaction */
     int64_t candidate, candidate_xact, candidate_us;
-    struct straggler {
+    struct long_xact {
         int64_t xact;
-        int64_t floor;
-    } stragglers[STRAGGLERS_MAX];
-    int straggler_count;
-    int probes; /* scans of no lane so far */
+        int64_t scan_from;
+    } long_xacts[LONG_XACTS_MAX];
+    int long_xact_count;
+    int probes; /* scans so far that read no lane, only to find a horizon */
 };
 
 struct relay {
@@ -171,13 +171,13 @@ struct relay {
     bool paused;
     int64_t lease_until_us;
     struct lane lanes[RELAY_LANES_MAX];
-    int lane_top; /* above every lane ever held */
+    int lane_top; /* above every lane ever owned */
     uint64_t gains;
     struct reading (*readings)[RELAY_STREAMS_MAX]; /* by lane */
     struct stream streams[RELAY_STREAMS_MAX];
     int stream_top;
     int next_stream;
-    struct bound bound;
+    struct horizon horizon;
 
     struct item *items;
     int items_touched; /* the rest of the pool has never been used, and costs no memory */
@@ -188,25 +188,25 @@ struct relay {
 
     LIST_HEAD(aggregate_bucket, aggregate) * buckets;
     size_t bucket_mask;
-    struct aggregate_list aggregates, seats, changes;
-    int seat_count, trial_count;
+    struct aggregate_list aggregates, active, changes;
+    int active_count, trial_count;
     struct doubt *doubts; /* room for half of limits.items */
     int doubt_count;
     struct credit credits[CREDITS_MAX];
     int credit_count;
 
-    struct relay_job job;
-    bool job_running;
-    bool job_stale; /* items were dropped since it was planned, so its rows may not follow on */
+    struct relay_job query;
+    bool query_running;
+    bool query_stale; /* items were dropped since it was planned, so its rows may not follow on */
     struct fetch {
-        int rows, index; /* index: into the job's lanes or refs */
+        int rows, index; /* index: into the query's lanes or refs */
         int rows_at_index;
         int64_t bytes;
     } fetch;
 
     /* The pace of polling. */
-    int64_t poll_us, active_us, sweep_us, planned_us;
-    bool must_scan, filled_last, may_doze;
+    int64_t poll_us, last_row_us, full_scan_us, planned_us;
+    bool must_scan, fetched_isolated_last, may_idle_wait;
     int first_lane, busy_lanes;
 };
 
@@ -215,13 +215,16 @@ static inline void numbers_push(struct numbers *numbers, int64_t value)
     numbers->at[numbers->count++] = value;
 }
 
+/* relay.c */
+bool any_lane_is(const struct relay *relay, enum lane_state state);
+
 /* items.c */
 struct aggregate *aggregate_find(const struct relay *relay, int64_t ref);
 struct aggregate *aggregate_get(struct relay *relay, int64_t ref);
 /* Puts it on or takes it off a ready list, and frees it if nothing is left of it. */
 void aggregate_review(struct relay *relay, struct aggregate *aggregate);
 bool aggregate_is_closed(const struct aggregate *aggregate);
-void aggregate_seat(struct relay *relay, struct aggregate *aggregate, bool seated);
+void aggregate_set_active(struct relay *relay, struct aggregate *aggregate, bool active);
 /* Queues a change. All but CHANGE_BUSY drop what is waiting. The caller reviews the aggregate. */
 void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum change_kind kind,
                       const struct relay_item *at, const char *reason);
@@ -232,7 +235,7 @@ void item_move(struct relay *relay, struct item *item, enum item_state state);
 /* Frees it, to be fetched again. */
 void item_rewind(struct relay *relay, struct item *item);
 
-/* sending.c */
+/* in_flight.c */
 int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream);
 
 /* streams.c */
@@ -241,56 +244,53 @@ void stream_close(struct relay *relay, int id, bool down, int64_t now_us);
 /* The send may be in the stream, after this sequence. */
 void doubt_add(struct relay *relay, const struct relay_item *sent, int64_t from);
 
-/* joining.c */
+/* new_lanes.c */
 bool plan_checkpoints(struct relay *relay);
 void end_checkpoints(struct relay *relay);
 /* Adds the lanes that a check should read back for, and lowers its start. False if there is none. */
-bool joining_cover(const struct relay *relay, struct relay_check *check);
+bool new_lanes_cover(const struct relay *relay, struct relay_check *check);
 /* Whether a full check must wait for checkpoints. */
-bool joining_is_unplaced(const struct relay *relay);
+bool new_lanes_need_checkpoints(const struct relay *relay);
 /* Notes how far a check has read. False if it was full, yet left out a lane that is served. */
-bool joining_advance(struct relay *relay, const struct relay_check *check, int64_t last_seq);
+bool new_lanes_advance(struct relay *relay, const struct relay_check *check, int64_t last_seq);
 /* Starts to serve the lanes that have been read back. */
-void joining_admit(struct relay *relay, int64_t now_us);
+void new_lanes_admit(struct relay *relay, int64_t now_us);
 
 /* groups.c */
 struct group *group_of(struct relay *relay, const struct relay_item *item);
-void groups_create(struct stream *stream);
 /* The aggregate whose turn it is to send, or NULL. */
 struct aggregate *groups_next(const struct relay *relay, struct stream *stream);
 void group_sending(struct group *group, int64_t now_us);
 void group_answered(struct group *group, const struct item *item, int64_t now_us);
 void groups_check_passed(struct stream *stream, int64_t now_us);
 void groups_find_silent(const struct relay *relay, struct stream *stream, int64_t now_us);
-/* Whether a silent group could send more than its least. */
+/* False if a silent group is limited to its least share of the window. */
 bool groups_have_slack(const struct relay *relay, const struct stream *stream);
-/* Sets aside the aggregates that cannot go if they crowd out others. */
-void groups_shed(struct relay *relay, int64_t now_us);
+/* Isolates the aggregates that cannot be sent, if they take memory that others need. */
+void groups_isolate_blocked(struct relay *relay, int64_t now_us);
 
 /* retries.c */
 /* `reason` is NULL for a delivery that was not tried. */
 int cause_of(const struct relay_item *item, const char *reason);
-/* Its cause is gone, if it was on trial. */
+/* If it was on trial, more aggregates that wait for its cause may be retried. */
 void trial_passed(struct relay *relay, struct aggregate *aggregate);
 void trial_end(struct relay *relay, struct aggregate *aggregate);
 void retries_pause(struct stream *stream, int64_t now_us);
-/* How many more aggregates that wait for no stream may get a seat. */
-int plain_seats_free(const struct relay *relay);
-/* The part of a scan that asks for seats, and what follows from its answer. */
-void plan_seats(struct relay *relay, int64_t now_us);
-void take_seats(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
+/* How many more aggregates that wait for no stream may be activated. */
+int plain_slots_free(const struct relay *relay);
+/* The part of a scan that asks for isolated aggregates that are due, and what follows from its answer. */
+void plan_activations(struct relay *relay, int64_t now_us);
+void take_activations(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 
-/* bound.c */
-/* Whether the next scan should read no lane, and only find a horizon. Without one no floor can
- * rise, and each scan would pass over all dead rows again. */
-bool bound_takes_probe(struct bound *bound);
-/* False if a straggler has ended. Then the floors are lowered, and the scan is void. */
-bool bound_holds(struct relay *relay, const struct scan_summary *summary);
-void bound_advance(struct bound *bound, const struct scan_summary *summary, int64_t now_us);
+/* horizon.c */
+void lanes_scan_again_from(struct relay *relay, int64_t pos);
+/* False if a long transaction has ended. Then each scan_from is lowered, and the scan must be ignored. */
+bool horizon_check_scan(struct relay *relay, const struct scan_summary *summary);
+void horizon_advance(struct horizon *horizon, const struct scan_summary *summary, int64_t now_us);
 
-/* fetch.c: each fills relay->job and returns true, if there is such a job to do. */
+/* fetch.c: each plan_ function sets relay->query and returns true, if such a query is due. */
 bool plan_poll(struct relay *relay, int64_t now_us);
-bool plan_fill(struct relay *relay);
+bool plan_fetch_isolated(struct relay *relay);
 bool fetch_is_possible(const struct relay *relay);
 bool memory_is_short(const struct relay *relay);
 void poll_again(struct relay *relay, int64_t now_us);

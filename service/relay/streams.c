@@ -5,8 +5,13 @@ void relay_use_stream(struct relay *relay, int id, bool in_use)
 {
     REQUIRE(id > 0 && id < RELAY_STREAMS_MAX);
     struct stream *stream = &relay->streams[id];
-    if (stream->groups == NULL)
-        groups_create(stream);
+    if (stream->groups == NULL) {
+        stream->groups = memory_zeroed(GROUPS, sizeof *stream->groups);
+        for (int i = 0; i < GROUPS; i++) {
+            stream->groups[i].stream = stream;
+            TAILQ_INIT(&stream->groups[i].ready);
+        }
+    }
     if (stream->in_use != in_use)
         stream_close(relay, id, false, 0);
     stream->in_use = in_use;
@@ -51,7 +56,8 @@ void stream_close(struct relay *relay, int id, bool down, int64_t now_us)
     stream->open = false;
     stream->down = down;
     stream->closings++;
-    /* It may never open again, and a listed doubt would keep its aggregate from a new route. */
+    /* A listed doubt keeps its aggregate inactive, even if it is routed elsewhere. This stream may never
+     * open again, so its doubts become unlisted. */
     stream->unlisted_from = stream->doubt_from;
     stream->unlisted_number = stream->doubts;
     drop_doubts(relay, id, stream->doubts);
@@ -97,13 +103,13 @@ struct relay_check relay_plan_check(const struct relay *relay, int id)
         .gains = relay->gains,
     };
     if (!stream->open) {
-        check.kind = joining_is_unplaced(relay) ? CHECK_LATER : CHECK_FULL;
-        joining_cover(relay, &check);
+        check.kind = new_lanes_need_checkpoints(relay) ? CHECK_LATER : CHECK_FULL;
+        new_lanes_cover(relay, &check);
     } else if (!in_doubt || !stream->read_lanes_last) {
         struct relay_check for_lanes = check;
         for_lanes.kind = CHECK_LANES;
         for_lanes.read_from = RELAY_NEVER;
-        if (joining_cover(relay, &for_lanes))
+        if (new_lanes_cover(relay, &for_lanes))
             return for_lanes;
     }
     return check;
@@ -112,7 +118,7 @@ struct relay_check relay_plan_check(const struct relay *relay, int id)
 void relay_check_passed(struct relay *relay, const struct relay_check *check, int64_t last_seq)
 {
     struct stream *stream = &relay->streams[check->stream];
-    if (check->closings != stream->closings || !joining_advance(relay, check, last_seq))
+    if (check->closings != stream->closings || !new_lanes_advance(relay, check, last_seq))
         return;
     stream->read_lanes_last = check->kind == CHECK_LANES;
     stream->highest = check->kind == CHECK_FULL ? last_seq : MAX_OF(stream->highest, last_seq);
@@ -130,5 +136,5 @@ void relay_check_passed(struct relay *relay, const struct relay_check *check, in
         /* The check may have marked some of what is waiting. */
         relay_reload(relay);
     }
-    joining_admit(relay, relay->planned_us);
+    new_lanes_admit(relay, relay->planned_us);
 }

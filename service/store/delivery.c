@@ -58,26 +58,22 @@ static bool lacks(const char *name, struct error *error)
         "a result of the outbox's SQL lacks %s, so its functions are damaged. Run `outboxd migrate`", name);
 }
 
-static bool read_numbers(const cJSON *summary, const char *name, struct numbers *numbers, struct error *error)
-{
-    const cJSON *list = json_member(summary, name);
-    const cJSON *item;
-    numbers->at = memory_zeroed((size_t)cJSON_GetArraySize(list), sizeof *numbers->at);
-    cJSON_ArrayForEach (item, list)
-        numbers->at[numbers->count++] = json_to_int(item);
-    return list != NULL || lacks(name, error);
-}
-
 static bool read_summary(const cJSON *json, struct scan_summary *summary, struct error *error)
 {
+    static const char *const names[] = {"reach", "before", "after", "due_refs", "due_causes", "surveyed"};
+    struct numbers *const lists[] = {&summary->reach,    &summary->before,     &summary->after,
+                                     &summary->due_refs, &summary->due_causes, &summary->surveyed};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const cJSON *list = json_member(json, names[i]);
+        const cJSON *item;
+        if (list == NULL)
+            return lacks(names[i], error);
+        lists[i]->at = memory_zeroed((size_t)cJSON_GetArraySize(list), sizeof(int64_t));
+        cJSON_ArrayForEach (item, list)
+            lists[i]->at[lists[i]->count++] = json_to_int(item);
+    }
     return store_read_json(json, RESULT(GET_INT("last", &summary->last), GET_INT("xact", &summary->xact)),
-                           error) &&
-           read_numbers(json, "reach", &summary->reach, error) &&
-           read_numbers(json, "before", &summary->before, error) &&
-           read_numbers(json, "after", &summary->after, error) &&
-           read_numbers(json, "due_refs", &summary->due_refs, error) &&
-           read_numbers(json, "due_causes", &summary->due_causes, error) &&
-           read_numbers(json, "surveyed", &summary->surveyed, error);
+                           error);
 }
 
 bool store_read_fetched(const struct rows *rows, bool scanned, struct store_fetched *fetched,

@@ -1,11 +1,11 @@
-/* What relay_beat and declare_loss do. */
+/* What _heartbeat and _declare_loss do. */
 #include "world.h"
 
 static void free_lanes(struct database *database, int index)
 {
     for (int lane = 0; lane < LANES; lane++) {
-        if (database->holders[lane] == index)
-            database->holders[lane] = -1;
+        if (database->owners[lane] == index)
+            database->owners[lane] = -1;
     }
 }
 
@@ -35,31 +35,31 @@ static int share_of(const struct database *database, int index)
     return rank == 0 ? 0 : (LANES + total - rank) / total;
 }
 
-void database_beat(struct world *world, int index, const struct row *row)
+void database_heartbeat(struct world *world, int index, const struct row *row)
 {
     struct database *database = &world->database;
     struct publisher *publisher = &world->publishers[index];
-    struct beat *beat = &publisher->beat;
+    struct heartbeat *heartbeat = &publisher->heartbeat;
     database->rows[index] = *row;
-    *beat = (struct beat){.grant = {.share = share_of(database, index), .lease_ms = LEASE_MS},
-                          .era = database->era};
-    int held = 0;
+    *heartbeat = (struct heartbeat){.grant = {.share = share_of(database, index), .lease_ms = LEASE_MS},
+                                    .era = database->era};
+    int owned = 0;
     for (int lane = 0; lane < LANES; lane++) {
-        if (database->holders[lane] == index && publisher->tenure.holds[lane] == HOLD_RELEASING)
-            database->holders[lane] = -1;
-        held += database->holders[lane] == index;
+        if (database->owners[lane] == index && publisher->tenure.holds[lane] == HOLD_RELEASING)
+            database->owners[lane] = -1;
+        owned += database->owners[lane] == index;
     }
     for (int lane = 0; lane < LANES; lane++) {
-        if (database->holders[lane] < 0 && held < beat->grant.share) {
-            database->holders[lane] = index;
+        if (database->owners[lane] < 0 && owned < heartbeat->grant.share) {
+            database->owners[lane] = index;
             database->tokens[lane]++;
-            held++;
+            owned++;
         }
-        beat->grant.tokens[lane] = database->holders[lane] == index ? database->tokens[lane] : 0;
+        heartbeat->grant.tokens[lane] = database->owners[lane] == index ? database->tokens[lane] : 0;
     }
     for (int other = 0; other < PUBLISHERS; other++) {
         if (other != index && database->rows[other].connected && !database->rows[other].stray)
-            beat->peers[beat->peer_count++] = database->rows[other];
+            heartbeat->peers[heartbeat->peer_count++] = database->rows[other];
     }
 }
 

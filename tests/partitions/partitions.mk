@@ -3,7 +3,7 @@
 
 PARTITIONS := $(BUILD)/tests/partitions
 PARTITIONS_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/partitions/*.c))
-PARTITIONS_RULES := $(addprefix service/relay/,inquiry.c proof.c readiness.c tenure.c)
+PARTITIONS_RULES := $(addprefix service/relay/,loss_vote.c ownership.c proof.c readiness.c)
 PARTITIONS_MUTANTS := $(addprefix $(PARTITIONS)/mutant-,CREDULOUS SHORT_READ ANY_SITE UNOPPOSED HASTY STUBBORN LATE_LEASE)
 
 test-sim: test-partitions

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 enum {
-    BEAT_MS = 500,
+    HEARTBEAT_MS = 500,
     SIDE_MS = 3000,
 };
 
@@ -64,7 +64,7 @@ void publisher_take(struct world *world, struct publisher *publisher, int stream
     publisher_reconnect(world, publisher);
 }
 
-static void send_beat(struct world *world, int index)
+static void send_heartbeat(struct world *world, int index)
 {
     struct publisher *publisher = &world->publishers[index];
     const struct readiness *readiness = &publisher->readiness;
@@ -77,22 +77,22 @@ static void send_beat(struct world *world, int index)
         .testimony = publisher->inquiry.own,
     };
     tenure_beat(&publisher->tenure, publisher->relay, world->now_ms * 1000);
-    database_beat(world, index, &row);
+    database_heartbeat(world, index, &row);
     bool slow = world->slow_database && pick(world, 6) == 0;
-    publisher->beat.arrives_ms = world->now_ms + (slow ? pick(world, 2 * LEASE_MS) : pick(world, 100));
-    publisher->beat_ms = world->now_ms + BEAT_MS;
+    publisher->heartbeat.arrives_ms = world->now_ms + (slow ? pick(world, 2 * LEASE_MS) : pick(world, 100));
+    publisher->heartbeat_ms = world->now_ms + HEARTBEAT_MS;
 }
 
-static void take_beat(struct world *world, struct publisher *publisher)
+static void take_heartbeat(struct world *world, struct publisher *publisher)
 {
     static struct peer_notes notes[PUBLISHERS];
     struct testimony testimonies[PUBLISHERS];
-    struct beat *beat = &publisher->beat;
+    struct heartbeat *heartbeat = &publisher->heartbeat;
     struct tenure before = publisher->tenure;
-    beat->arrives_ms = 0;
-    if (beat->era != publisher->era ||
-        !tenure_renew(&publisher->tenure, publisher->relay, &beat->grant, world->now_ms * 1000)) {
-        publisher->era = beat->era;
+    heartbeat->arrives_ms = 0;
+    if (heartbeat->era != publisher->era ||
+        !tenure_renew(&publisher->tenure, publisher->relay, &heartbeat->grant, world->now_ms * 1000)) {
+        publisher->era = heartbeat->era;
         forget(publisher);
         return;
     }
@@ -101,14 +101,14 @@ static void take_beat(struct world *world, struct publisher *publisher)
             publisher->tenure.tokens[lane] != before.tokens[lane])
             close_stream(publisher);
     }
-    for (size_t i = 0; i < beat->peer_count; i++) {
-        notes[i].streams[MAIN] = beat->peers[i].notes[MAIN];
-        notes[i].streams[SIDE] = beat->peers[i].notes[SIDE];
-        testimonies[i] = beat->peers[i].testimony;
+    for (size_t i = 0; i < heartbeat->peer_count; i++) {
+        notes[i].streams[MAIN] = heartbeat->peers[i].notes[MAIN];
+        notes[i].streams[SIDE] = heartbeat->peers[i].notes[SIDE];
+        testimonies[i] = heartbeat->peers[i].testimony;
     }
-    if (inquiry_hear(&publisher->inquiry, testimonies, beat->peer_count, world->now_ms))
+    if (inquiry_hear(&publisher->inquiry, testimonies, heartbeat->peer_count, world->now_ms))
         publisher->check.due_ms = 0;
-    readiness_hear(&publisher->readiness, notes, beat->peer_count, world->now_ms);
+    readiness_hear(&publisher->readiness, notes, heartbeat->peer_count, world->now_ms);
 }
 
 static void send_one(struct world *world, int index)
@@ -121,7 +121,7 @@ static void send_one(struct world *world, int index)
         event++;
     if (event == database->event_count)
         return;
-    expect(world, database->holders[event % LANES] == index, "only a lane's holder sends");
+    expect(world, database->owners[event % LANES] == index, "only a lane's owner sends");
     int seq = cluster_store(world, publisher->node, event);
     if (seq == 0 || (world->losing_acks && pick(world, 10) == 0)) {
         close_stream(publisher);
@@ -144,10 +144,10 @@ void publisher_tick(struct world *world, int index)
     struct publisher *publisher = &world->publishers[index];
     if (!publisher->alive)
         return;
-    if (publisher->beat.arrives_ms != 0 && world->now_ms >= publisher->beat.arrives_ms)
-        take_beat(world, publisher);
-    if (publisher->beat.arrives_ms == 0 && world->now_ms >= publisher->beat_ms)
-        send_beat(world, index);
+    if (publisher->heartbeat.arrives_ms != 0 && world->now_ms >= publisher->heartbeat.arrives_ms)
+        take_heartbeat(world, publisher);
+    if (publisher->heartbeat.arrives_ms == 0 && world->now_ms >= publisher->heartbeat_ms)
+        send_heartbeat(world, index);
     check_tick(world, publisher);
     if (world->now_ms >= publisher->side_ms)
         check_side(world, publisher);

@@ -70,8 +70,8 @@ static void cut_off_a_node(struct world *world)
         any_can = any_can || can;
     }
     for (int lane = 0; lane < LANES && any_can; lane++) {
-        int holder = world->database.holders[lane];
-        expect(world, holder < 0 || cluster_has_quorum(world, world->publishers[holder].node),
+        int owner = world->database.owners[lane];
+        expect(world, owner < 0 || cluster_has_quorum(world, world->publishers[owner].node),
                "lanes leave a publisher that cannot store, within 15 s");
     }
     cluster_heal(world);
@@ -124,7 +124,7 @@ static void start_a_stray(struct world *world)
         publisher_stop(&world->publishers[index]);
     run_for(world, 8000, true);
     expect(world, world->publishers[0].readiness.state == READINESS_STRAY, "a stray knows what it is");
-    expect(world, tenure_count(&world->publishers[0].tenure) == 0, "a stray holds no lanes");
+    expect(world, tenure_count(&world->publishers[0].tenure) == 0, "a stray owns no lanes");
     start_at_home(world, 1);
     start_at_home(world, 2);
     replace(world, 0, 0, NODES);
@@ -167,7 +167,7 @@ static void run_seed(struct world *world, uint64_t seed)
     *world = (struct world){
         .seed = seed, .random = seed * 0x9e3779b97f4a7c15 | 1, .now_ms = 1000, .cluster.cut = NO_NODE};
     for (int lane = 0; lane < LANES; lane++)
-        world->database.holders[lane] = -1;
+        world->database.owners[lane] = -1;
     for (int index = 0; index < PUBLISHERS; index++)
         start_at_home(world, index);
     calm_down(world);

@@ -58,7 +58,7 @@ struct database {
     int event_count;
     int receipts[EVENTS_MAX]; /* each event's sequence, or 0 */
     int era;
-    int holders[LANES]; /* -1 for none */
+    int owners[LANES]; /* -1 for none */
     int64_t tokens[LANES];
     struct row rows[PUBLISHERS];
     bool known[NODES + 1], refuted[NODES + 1];
@@ -66,7 +66,7 @@ struct database {
 };
 
 /* The answer to a heartbeat, on its way. */
-struct beat {
+struct heartbeat {
     int64_t arrives_ms; /* 0 for none */
     struct grant grant;
     int era;
@@ -94,8 +94,8 @@ struct publisher {
     struct tenure tenure;
     struct readiness readiness;
     struct inquiry inquiry;
-    struct beat beat;
-    int64_t beat_ms, side_ms;
+    struct heartbeat heartbeat;
+    int64_t heartbeat_ms, side_ms;
     struct check check;
     bool recognised, open;
 };
@@ -128,7 +128,7 @@ int cluster_store(struct world *world, int node, int event);
 bool cluster_create(struct world *world, int node);
 
 /* database.c */
-void database_beat(struct world *world, int index, const struct row *row);
+void database_heartbeat(struct world *world, int index, const struct row *row);
 void database_expire(struct world *world);
 int database_top(const struct world *world);
 void database_declare_loss(struct world *world);

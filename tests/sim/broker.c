@@ -44,9 +44,9 @@ static bool arrive(struct world *world, struct flight *flight)
     if (world->now_us < world->streams[stream].frozen_us || (failing && world->crowd.silent))
         return false;
     if (failing || world->now_us < world->streams[stream].down_us || fault(world, 80)) {
-        flight->kind = TURNED_AWAY;
+        flight->kind = RETRY_LATER;
     } else if (event->poison && world->faults) {
-        flight->kind = REFUSED;
+        flight->kind = REJECTED;
     } else if (event->stream_seq != 0 &&
                (!world->short_window || world->now_us - event->stored_us < SHORT_WINDOW_US)) {
         flight->kind = DUPLICATE;
@@ -55,7 +55,7 @@ static bool arrive(struct world *world, struct flight *flight)
         flight->kind = STORED;
     }
     flight->due_us = world->now_us + pick(world, fault(world, 50) ? 500000 : WIRE_US);
-    return !fault(world, flight->kind == TURNED_AWAY ? 3 : 50);
+    return !fault(world, flight->kind == RETRY_LATER ? 3 : 50);
 }
 
 void broker_step(struct world *world)

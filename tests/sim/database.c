@@ -1,4 +1,4 @@
-/* The writers, and the contracts of the relay_* functions. */
+/* The writers, and the contracts of the SQL functions that the relay calls. */
 #include "world.h"
 
 #include <string.h>
@@ -88,43 +88,43 @@ static struct numbers writers_before(const struct world *world, int64_t xact, in
 
 static bool is_due(const struct world *world, int ref)
 {
-    return world->aggregates[ref].aside.present && world->aggregates[ref].aside.retry_us <= world->now_us;
+    return world->aggregates[ref].isolation.present &&
+           world->aggregates[ref].isolation.retry_us <= world->now_us;
 }
 
-static bool is_offered(const struct world *world, const struct relay_job *job, int ref)
+static bool is_offered(const struct world *world, const struct relay_job *query, int ref)
 {
-    return is_due(world, ref) && contains(&job->request.lanes, lane_of(ref));
+    return is_due(world, ref) && contains(&query->request.lanes, lane_of(ref));
 }
 
 static int cause_of_ref(const struct world *world, int ref)
 {
-    const struct aside *aside = &world->aggregates[ref].aside;
-    return aside->stream == 0 ? 0 : aside->stream * 65536 + aside->cause;
+    const struct isolation *isolation = &world->aggregates[ref].isolation;
+    return isolation->stream == 0 ? 0 : isolation->stream * 65536 + isolation->cause;
 }
 
-/* Takes from both ends of the line for a cause, and from the front for none. */
-static void find_seats_for(const struct world *world, struct publisher *publisher, int64_t cause,
-                           int64_t most)
+/* For a cause, takes the newest and the oldest in turn. For none, takes the oldest. */
+static void find_due_for(const struct world *world, struct publisher *publisher, int64_t cause, int64_t most)
 {
     struct scan_summary *summary = &publisher->summary;
     int due[REFS_MAX];
     int count = 0;
     for (int ref = 0; ref < world->ref_count; ref++) {
-        if (cause_of_ref(world, ref) == cause && is_offered(world, publisher->job, ref) &&
-            !contains(&publisher->job->request.unwanted, ref))
+        if (cause_of_ref(world, ref) == cause && is_offered(world, publisher->query, ref) &&
+            !contains(&publisher->query->request.unwanted, ref))
             due[count++] = ref;
     }
     for (int taken = 0; taken < most && count > 0; taken++) {
         int sign = cause != 0 && taken % 2 == 0 ? -1 : 1;
         int best = 0;
         for (int i = 1; i < count; i++) {
-            if (sign * world->aggregates[due[i]].aside.retry_us <
-                sign * world->aggregates[due[best]].aside.retry_us)
+            if (sign * world->aggregates[due[i]].isolation.retry_us <
+                sign * world->aggregates[due[best]].isolation.retry_us)
                 best = i;
         }
-        expect(world, summary->due_refs.count < SEATS_MAX, "the seats that are asked for are bounded");
-        publisher->seats[summary->due_refs.count++] = due[best];
-        publisher->seat_causes[summary->due_causes.count++] = cause;
+        expect(world, summary->due_refs.count < DUE_MAX, "the due aggregates that are asked for are bounded");
+        publisher->due_refs[summary->due_refs.count++] = due[best];
+        publisher->due_causes[summary->due_causes.count++] = cause;
         due[best] = due[--count];
     }
 }
@@ -134,8 +134,8 @@ static void survey(const struct world *world, struct publisher *publisher)
     struct numbers *causes = &publisher->summary.surveyed;
     for (int ref = 0; ref < world->ref_count; ref++) {
         int cause = cause_of_ref(world, ref);
-        if (cause == 0 || !is_offered(world, publisher->job, ref) ||
-            !contains(&publisher->job->request.survey, cause / 65536) || contains(causes, cause))
+        if (cause == 0 || !is_offered(world, publisher->query, ref) ||
+            !contains(&publisher->query->request.survey, cause / 65536) || contains(causes, cause))
             continue;
         int at = causes->count++;
         for (; at > 0 && causes->at[at - 1] > cause; at--)
@@ -144,15 +144,15 @@ static void survey(const struct world *world, struct publisher *publisher)
     }
 }
 
-static void find_seats(const struct world *world, struct publisher *publisher)
+static void find_due(const struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *job = publisher->job;
-    publisher->summary.due_refs.at = publisher->seats;
-    publisher->summary.due_causes.at = publisher->seat_causes;
+    const struct relay_job *query = publisher->query;
+    publisher->summary.due_refs.at = publisher->due_refs;
+    publisher->summary.due_causes.at = publisher->due_causes;
     publisher->summary.surveyed.at = publisher->causes;
-    for (int i = 0; i < job->request.causes.count; i++)
-        find_seats_for(world, publisher, job->request.causes.at[i], job->request.cause_limits.at[i]);
-    find_seats_for(world, publisher, 0, job->request.max_active);
+    for (int i = 0; i < query->request.causes.count; i++)
+        find_due_for(world, publisher, query->request.causes.at[i], query->request.cause_limits.at[i]);
+    find_due_for(world, publisher, 0, query->request.max_active);
     survey(world, publisher);
 }
 
@@ -173,29 +173,30 @@ static void shuffle_rows(struct world *world, struct publisher *publisher)
 /* Writers go on between the function's statements. */
 static void scan(struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *job = publisher->job;
+    const struct relay_job *query = publisher->query;
     struct scan_summary *summary = &publisher->summary;
     summary->last = world->event_count;
-    summary->before = writers_before(world, job->request.since_xact, publisher->before);
-    summary->reach = (struct numbers){publisher->reach, job->request.lanes.count};
+    summary->before = writers_before(world, query->request.since_xact, publisher->before);
+    summary->reach = (struct numbers){publisher->reach, query->request.lanes.count};
     database_write(world);
-    int64_t floors[LANES];
-    for (int l = 0; l < job->request.lanes.count; l++) {
-        int64_t first = job->request.scan_from.at[l];
+    int64_t scan_from[LANES];
+    for (int l = 0; l < query->request.lanes.count; l++) {
+        int64_t first = query->request.scan_from.at[l];
         while (first < summary->last && (world->events[first].state != EVENT_QUEUED ||
-                                         lane_of(world->events[first].ref) != job->request.lanes.at[l]))
+                                         lane_of(world->events[first].ref) != query->request.lanes.at[l]))
             first++;
         publisher->reach[l] = MIN_OF(summary->last, first + 60);
-        floors[l] = MAX_OF(job->request.scan_from.at[l], MIN_OF(first, job->request.horizon));
+        scan_from[l] = MAX_OF(query->request.scan_from.at[l], MIN_OF(first, query->request.horizon));
     }
     database_write(world);
     int64_t bytes = 0;
-    for (int l = 0; l < job->request.lanes.count; l++) {
-        for (int i = (int)floors[l], taken = 0; i < publisher->reach[l] && taken < job->request.quota; i++) {
+    for (int l = 0; l < query->request.lanes.count; l++) {
+        for (int i = (int)scan_from[l], taken = 0; i < publisher->reach[l] && taken < query->request.quota;
+             i++) {
             const struct event *event = &world->events[i];
-            if (event->state != EVENT_QUEUED || lane_of(event->ref) != job->request.lanes.at[l] ||
-                world->aggregates[event->ref].aside.present || contains(&job->request.known, i + 1) ||
-                publisher->row_count == job->request.max_rows || bytes >= job->request.max_bytes)
+            if (event->state != EVENT_QUEUED || lane_of(event->ref) != query->request.lanes.at[l] ||
+                world->aggregates[event->ref].isolation.present || contains(&query->request.known, i + 1) ||
+                publisher->row_count == query->request.max_rows || bytes >= query->request.max_bytes)
                 continue;
             publisher->rows[publisher->row_count++] = i;
             bytes += (int64_t)event->size;
@@ -203,22 +204,22 @@ static void scan(struct world *world, struct publisher *publisher)
         }
     }
     database_write(world);
-    find_seats(world, publisher);
-    summary->after = writers_before(world, job->request.since_xact, publisher->after);
-    summary->xact = summary->last > job->request.xact_above ? ++world->last_xact : 0;
+    find_due(world, publisher);
+    summary->after = writers_before(world, query->request.since_xact, publisher->after);
+    summary->xact = summary->last > query->request.xact_above ? ++world->last_xact : 0;
 }
 
-static void fill(const struct world *world, struct publisher *publisher)
+static void fetch_isolated(const struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *job = publisher->job;
+    const struct relay_job *query = publisher->query;
     int64_t bytes = 0;
-    for (int a = 0; a < job->request.refs.count; a++) {
-        for (int i = 0, taken = 0;
-             i < world->event_count && taken < job->request.quotas.at[a] && bytes < job->request.max_bytes;
+    for (int a = 0; a < query->request.refs.count; a++) {
+        for (int i = 0, taken = 0; i < world->event_count && taken < query->request.quotas.at[a] &&
+                                   bytes < query->request.max_bytes;
              i++) {
             const struct event *event = &world->events[i];
-            if (event->state == EVENT_QUEUED && event->ref == job->request.refs.at[a] &&
-                event->seq > job->request.after_seqs.at[a]) {
+            if (event->state == EVENT_QUEUED && event->ref == query->request.refs.at[a] &&
+                event->seq > query->request.after_seqs.at[a]) {
                 publisher->rows[publisher->row_count++] = i;
                 bytes += (int64_t)event->size;
                 taken++;
@@ -236,34 +237,34 @@ static bool has_queued(const struct world *world, int64_t ref)
     return false;
 }
 
-static bool holds(const struct world *world, int index, int lane)
+static bool owns(const struct world *world, int index, int lane)
 {
-    return world->lanes[lane].holder == index + 1 &&
+    return world->lanes[lane].owner == index + 1 &&
            world->lanes[lane].token == world->publishers[index].tokens[lane];
 }
 
-static bool set_aside(struct world *world, int index)
+static bool isolate(struct world *world, int index)
 {
     const struct publisher *publisher = &world->publishers[index];
     for (int lane = 0; lane < LANES; lane++) {
-        if (publisher->tokens[lane] != 0 && !holds(world, index, lane))
+        if (publisher->tokens[lane] != 0 && !owns(world, index, lane))
             return false;
     }
-    for (int i = 0; i < publisher->job->change_count; i++) {
-        const struct isolation_change *change = &publisher->job->changes[i];
-        struct aside *aside = &world->aggregates[change->ref].aside;
+    for (int i = 0; i < publisher->query->change_count; i++) {
+        const struct isolation_change *change = &publisher->query->changes[i];
+        struct isolation *isolation = &world->aggregates[change->ref].isolation;
         if (change->kind == CHANGE_RELEASE) {
-            aside->present = aside->present && has_queued(world, change->ref);
+            isolation->present = isolation->present && has_queued(world, change->ref);
         } else if (change->kind == CHANGE_PARK) {
             expect(world, world->events[change->pos - 1].poison || !world->faults,
-                   "only a refused event is parked");
-            *aside = (struct aside){.present = true, .retry_us = RELAY_NEVER};
+                   "only a rejected event is parked");
+            *isolation = (struct isolation){.present = true, .retry_us = RELAY_NEVER};
         } else {
-            bool repeated =
-                aside->present && aside->seq == change->seq && aside->cause > 255 && change->cause > 255;
-            *aside =
-                (struct aside){true, change->stream, change->cause + (repeated ? RELAY_CAUSE_REPEATED : 0),
-                               change->seq, world->now_us + (change->stream != 0 ? pick(world, 60000) : 0)};
+            bool repeated = isolation->present && isolation->seq == change->seq && isolation->cause > 255 &&
+                            change->cause > 255;
+            *isolation = (struct isolation){
+                true, change->stream, change->cause + (repeated ? RELAY_CAUSE_REPEATED : 0), change->seq,
+                world->now_us + (change->stream != 0 ? pick(world, 60000) : 0)};
         }
     }
     return true;
@@ -275,23 +276,23 @@ static void mark(struct world *world, int index)
     world->events[index].state = EVENT_MARKED;
 }
 
-void database_run_job(struct world *world, int index)
+void database_run_query(struct world *world, int index)
 {
     struct publisher *publisher = &world->publishers[index];
     publisher->row_count = 0;
-    publisher->job_succeeded = true;
+    publisher->query_succeeded = true;
     publisher->summary = (struct scan_summary){.last = world->event_count};
-    if (publisher->job->kind == QUERY_SCAN)
+    if (publisher->query->kind == QUERY_SCAN)
         scan(world, publisher);
-    else if (publisher->job->kind == QUERY_FETCH_ISOLATED)
-        fill(world, publisher);
-    else if (publisher->job->kind == QUERY_ISOLATE)
-        publisher->job_succeeded = set_aside(world, index);
+    else if (publisher->query->kind == QUERY_FETCH_ISOLATED)
+        fetch_isolated(world, publisher);
+    else if (publisher->query->kind == QUERY_ISOLATE)
+        publisher->query_succeeded = isolate(world, index);
     shuffle_rows(world, publisher);
     for (int lane = 0; lane < LANES; lane++)
         memcpy(publisher->checkpoints[lane], world->lanes[lane].checkpoints,
                sizeof publisher->checkpoints[lane]);
-    for (int i = 0; publisher->job->kind == QUERY_MARK && i < publisher->mark_count; i++)
+    for (int i = 0; publisher->query->kind == QUERY_MARK && i < publisher->mark_count; i++)
         mark(world, publisher->marks[i]);
 }
 
@@ -309,22 +310,22 @@ static void save_checkpoint(struct world *world, int lane, int stream, int64_t c
     }
 }
 
-int database_beat(struct world *world, int index, const bool releases[LANES])
+int database_heartbeat(struct world *world, int index, const bool releases[LANES])
 {
     const struct publisher *publisher = &world->publishers[index];
     world->leases_us[index] = world->now_us + LEASE_US;
-    int held = 0;
+    int owned = 0;
     for (int lane = 0; lane < LANES; lane++) {
-        for (int stream = 1; stream <= STREAMS && holds(world, index, lane); stream++) {
+        for (int stream = 1; stream <= STREAMS && owns(world, index, lane); stream++) {
             int64_t checkpoint = relay_checkpoint(publisher->relay, stream);
             if (checkpoint >= 0 && relay_lane_is_read(publisher->relay, lane))
                 save_checkpoint(world, lane, stream, checkpoint);
         }
-        int holder = world->lanes[lane].holder;
-        if (holder != 0 &&
-            (world->leases_us[holder - 1] <= world->now_us || (holder == index + 1 && releases[lane])))
-            world->lanes[lane].holder = 0;
-        held += world->lanes[lane].holder == index + 1;
+        int owner = world->lanes[lane].owner;
+        if (owner != 0 &&
+            (world->leases_us[owner - 1] <= world->now_us || (owner == index + 1 && releases[lane])))
+            world->lanes[lane].owner = 0;
+        owned += world->lanes[lane].owner == index + 1;
     }
     int live = 0;
     int rank = 0;
@@ -334,11 +335,11 @@ int database_beat(struct world *world, int index, const bool releases[LANES])
     }
     REQUIRE(live > 0);
     int share = (LANES + live - rank) / live;
-    for (int lane = 0; lane < LANES && held < share; lane++) {
-        if (world->lanes[lane].holder == 0) {
-            world->lanes[lane].holder = index + 1;
+    for (int lane = 0; lane < LANES && owned < share; lane++) {
+        if (world->lanes[lane].owner == 0) {
+            world->lanes[lane].owner = index + 1;
             world->lanes[lane].token++;
-            held++;
+            owned++;
         }
     }
     return share;
@@ -347,7 +348,7 @@ int database_beat(struct world *world, int index, const bool releases[LANES])
 bool database_has_due(const struct world *world, int index)
 {
     for (int ref = 0; ref < world->ref_count; ref++) {
-        if (is_due(world, ref) && world->lanes[lane_of(ref)].holder == index + 1)
+        if (is_due(world, ref) && world->lanes[lane_of(ref)].owner == index + 1)
             return true;
     }
     return false;

@@ -63,9 +63,9 @@ void run_crowd(struct world *world)
     world->crowd.silent = pick(world, 2) == 0;
     world->crowd.stream = 1 + (int)pick(world, STREAMS);
     world->crowd.groups = 1 + (int)pick(world, 3);
-    /* One that is turned away may share its groups with healthy aggregates. */
+    /* One that is told to retry later may share its groups with healthy aggregates. */
     world->crowd.first_group = world->crowd.silent ? 2 : (int)pick(world, 3);
-    /* The crowd's first sends then hold the whole window for longer than the deadline. */
+    /* The crowd's first sends then occupy the whole window for longer than the deadline. */
     bool patient = pick(world, 3) == 0;
     if (patient) {
         world->limits.ack_timeout_us = (int64_t)2 * DEADLINE_US;
@@ -106,7 +106,7 @@ static void leave_old_lane(struct world *world)
         for (int stream = 1; stream <= STREAMS && lane != OLD_LANE; stream++)
             world->lanes[lane].checkpoints[stream] = world->streams[stream].last_seq;
     }
-    world->lanes[OLD_LANE].holder = 2;
+    world->lanes[OLD_LANE].owner = 2;
     /* Its lease may have ended before the survivor starts. */
     world->leases_us[1] = world->now_us + pick(world, 2) * 500000;
 }

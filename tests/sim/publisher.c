@@ -25,28 +25,28 @@ void publisher_restart_session(struct publisher *publisher)
     memset(publisher->winding_down, 0, sizeof publisher->winding_down);
 }
 
-static void beat(struct world *world, int index)
+static void heartbeat(struct world *world, int index)
 {
     struct publisher *publisher = &world->publishers[index];
     bool releases[LANES];
     for (int lane = 0; lane < LANES; lane++)
         releases[lane] = publisher->winding_down[lane] && relay_can_release_lane(publisher->relay, lane);
-    int share = database_beat(world, index, releases);
-    publisher->beat_us = world->now_us + BEAT_US;
+    int share = database_heartbeat(world, index, releases);
+    publisher->heartbeat_us = world->now_us + HEARTBEAT_US;
     for (int lane = 0; lane < LANES; lane++) {
         if (releases[lane])
             publisher->tokens[lane] = publisher->winding_down[lane] = false;
         if (publisher->tokens[lane] != 0 &&
-            (world->lanes[lane].holder != index + 1 || world->lanes[lane].token != publisher->tokens[lane])) {
+            (world->lanes[lane].owner != index + 1 || world->lanes[lane].token != publisher->tokens[lane])) {
             publisher_restart_session(publisher);
             return;
         }
     }
     for (int lane = 0; lane < LANES; lane++) {
-        if (world->lanes[lane].holder != index + 1)
+        if (world->lanes[lane].owner != index + 1)
             continue;
         if (publisher->tokens[lane] == 0)
-            relay_join_lane(publisher->relay, lane, world->now_us);
+            relay_add_lane(publisher->relay, lane, world->now_us);
         publisher->tokens[lane] = world->lanes[lane].token;
         if (!publisher->winding_down[lane] && share-- <= 0) {
             publisher->winding_down[lane] = true;
@@ -80,35 +80,35 @@ static void take_rows(struct world *world, struct publisher *publisher)
 
 static void take_checkpoints(const struct publisher *publisher)
 {
-    for (int i = 0; i < publisher->job->request.lanes.count; i++) {
-        int lane = (int)publisher->job->request.lanes.at[i];
+    for (int i = 0; i < publisher->query->request.lanes.count; i++) {
+        int lane = (int)publisher->query->request.lanes.at[i];
         for (int stream = 1; stream <= STREAMS; stream++)
             relay_take_checkpoint(publisher->relay, lane, stream, publisher->checkpoints[lane][stream]);
     }
 }
 
-static void advance_job(struct world *world, int index)
+static void advance_query(struct world *world, int index)
 {
     struct publisher *publisher = &world->publishers[index];
-    bool current = publisher->job_session == publisher->session;
-    if (!publisher->job_ran) {
-        publisher->job_succeeded = false;
+    bool current = publisher->query_session == publisher->session;
+    if (!publisher->query_ran) {
+        publisher->query_succeeded = false;
         if (current && !fault(world, 1500))
-            database_run_job(world, index);
-        publisher->job_ran = true;
-        publisher->job_us = world->now_us + pick(world, fault(world, 100) ? 60000 : 3000);
+            database_run_query(world, index);
+        publisher->query_ran = true;
+        publisher->query_us = world->now_us + pick(world, fault(world, 100) ? 60000 : 3000);
         return;
     }
-    bool succeeded = publisher->job_succeeded && !fault(world, 1500);
-    if (succeeded && current && publisher->job->kind == QUERY_LAST_POSITION)
+    bool succeeded = publisher->query_succeeded && !fault(world, 1500);
+    if (succeeded && current && publisher->query->kind == QUERY_LAST_POSITION)
         relay_take_last_position(publisher->relay, publisher->summary.last);
-    else if (succeeded && current && publisher->job->kind == QUERY_CHECKPOINTS)
+    else if (succeeded && current && publisher->query->kind == QUERY_CHECKPOINTS)
         take_checkpoints(publisher);
-    else if (succeeded && current && publisher->job->kind != QUERY_MARK &&
-             publisher->job->kind != QUERY_ISOLATE)
+    else if (succeeded && current && publisher->query->kind != QUERY_MARK &&
+             publisher->query->kind != QUERY_ISOLATE)
         take_rows(world, publisher);
     relay_end_query(publisher->relay, succeeded, world->now_us);
-    publisher->job = NULL;
+    publisher->query = NULL;
     publisher->wake_us = 0;
     if (!succeeded)
         publisher_restart_session(publisher);
@@ -150,21 +150,21 @@ static void step(struct world *world, int index)
     struct publisher *publisher = &world->publishers[index];
     relay_expire(publisher->relay, "silence", world->now_us);
     for (const struct relay_item *item; (item = relay_next_send(publisher->relay, world->now_us)) != NULL;) {
-        expect(world, world->lanes[item->lane].holder == index + 1 || world->lanes[item->lane].holder == 0,
-               "nothing is sent for a lane that another publisher holds");
+        expect(world, world->lanes[item->lane].owner == index + 1 || world->lanes[item->lane].owner == 0,
+               "nothing is sent for a lane that another publisher owns");
         broker_publish(world, index, item);
         expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 3 / 2,
                "the window is bounded");
     }
-    const struct relay_job *job = relay_next_job(publisher->relay, world->now_us);
-    if (job != NULL) {
-        publisher->job = job;
-        publisher->job_session = publisher->session;
-        publisher->job_ran = false;
-        publisher->job_us = world->now_us + pick(world, 2000);
-        for (publisher->mark_count = 0; job->kind == QUERY_MARK && publisher->mark_count < job->mark_count;
-             publisher->mark_count++)
-            publisher->marks[publisher->mark_count] = (int)job->marks[publisher->mark_count]->pos - 1;
+    const struct relay_job *query = relay_next_job(publisher->relay, world->now_us);
+    if (query != NULL) {
+        publisher->query = query;
+        publisher->query_session = publisher->session;
+        publisher->query_ran = false;
+        publisher->query_us = world->now_us + pick(world, 2000);
+        for (publisher->mark_count = 0;
+             query->kind == QUERY_MARK && publisher->mark_count < query->mark_count; publisher->mark_count++)
+            publisher->marks[publisher->mark_count] = (int)query->marks[publisher->mark_count]->pos - 1;
     }
     publisher->wake_us = relay_wake_time(publisher->relay);
     expect(world, publisher->wake_us > world->now_us, "the relay does not spin");
@@ -205,11 +205,11 @@ void publisher_tick(struct world *world, int index)
         suffer(world, index);
     if (world->now_us < publisher->frozen_us)
         return;
-    if (publisher->job != NULL && world->now_us >= publisher->job_us)
-        advance_job(world, index);
-    /* Heartbeats share the connection with jobs, and come between two of them. */
-    if (publisher->job == NULL && world->now_us >= publisher->beat_us) {
-        beat(world, index);
+    if (publisher->query != NULL && world->now_us >= publisher->query_us)
+        advance_query(world, index);
+    /* Heartbeats share the connection with queries, and come between two of them. */
+    if (publisher->query == NULL && world->now_us >= publisher->heartbeat_us) {
+        heartbeat(world, index);
         publisher->wake_us = 0;
     }
     for (int stream = 1; stream <= STREAMS; stream++) {
@@ -225,9 +225,9 @@ void publisher_take_reply(struct world *world, const struct flight *reply)
     struct publisher *publisher = &world->publishers[reply->publisher];
     if (reply->connection != publisher->connection || relay_find(publisher->relay, reply->ticket) == NULL)
         return;
-    if (reply->kind == REFUSED)
+    if (reply->kind == REJECTED)
         relay_refused(publisher->relay, reply->ticket, "poison", world->now_us);
-    else if (reply->kind == TURNED_AWAY)
+    else if (reply->kind == RETRY_LATER)
         relay_turned_away(publisher->relay, reply->ticket, "later", world->now_us);
     else
         expect(world,

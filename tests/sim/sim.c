@@ -40,7 +40,7 @@ static void check_settled(const struct world *world, const struct relay *relay)
             const struct event *event = &world->events[i];
             expect(world,
                    event->state != EVENT_QUEUED || lane_of(event->ref) != lane ||
-                       world->aggregates[event->ref].aside.present,
+                       world->aggregates[event->ref].isolation.present,
                    "a drain overlooks no event");
         }
     }
@@ -59,7 +59,8 @@ void tick(struct world *world)
 
 static bool is_parked(const struct world *world, int ref)
 {
-    return world->aggregates[ref].aside.present && world->aggregates[ref].aside.retry_us == RELAY_NEVER;
+    return world->aggregates[ref].isolation.present &&
+           world->aggregates[ref].isolation.retry_us == RELAY_NEVER;
 }
 
 /* Whether nothing is left to do but for parked aggregates. */
@@ -72,7 +73,7 @@ static bool is_drained(const struct world *world)
             return false;
     }
     for (int ref = 0; ref < world->ref_count; ref++) {
-        if (world->aggregates[ref].aside.present && !is_parked(world, ref))
+        if (world->aggregates[ref].isolation.present && !is_parked(world, ref))
             return false;
     }
     return true;
@@ -93,7 +94,7 @@ static bool retry_parked(struct world *world)
     bool any = false;
     for (int ref = 0; ref < world->ref_count; ref++) {
         if (is_parked(world, ref)) {
-            world->aggregates[ref].aside.retry_us = 0;
+            world->aggregates[ref].isolation.retry_us = 0;
             any = true;
         }
     }

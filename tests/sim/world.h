@@ -1,5 +1,5 @@
 /* A seeded simulation of the real relay: several publishers, a model of the database's functions,
- * and a broker that loses, delays and refuses. One seed always gives the same run. */
+ * and a broker that loses, delays and rejects. One seed always gives the same run. */
 #pragma once
 
 #include "outboxd/memory.h"
@@ -15,11 +15,11 @@ enum {
     WRITERS = 4,
     WRITTEN_MAX = 400, /* by the writers */
     EVENTS_MAX = WRITTEN_MAX + CROWD,
-    SEATS_MAX = 256,
+    DUE_MAX = 256,
     FLIGHTS_MAX = 4096,
     TICK_US = 1000,
     LEASE_US = 200000,
-    BEAT_US = 50000,
+    HEARTBEAT_US = 50000,
     /* With a short duplicate window a publish takes at most this long; acknowledgements take any time. */
     WIRE_US = 4000,
     READ_US = 20, /* to read one message back */
@@ -43,7 +43,7 @@ struct event {
     int64_t stream_seq, stored_us; /* 0 until the broker has it */
 };
 
-struct aside {
+struct isolation {
     bool present;
     int stream, cause;
     int64_t seq;
@@ -59,27 +59,27 @@ struct flight {
         OUTBOUND,
         STORED,
         DUPLICATE,
-        REFUSED,
-        TURNED_AWAY
+        REJECTED,
+        RETRY_LATER
     } kind;
 };
 
 struct publisher {
     struct relay *relay;
-    int64_t frozen_us, wake_us, beat_us, offline_us;
+    int64_t frozen_us, wake_us, heartbeat_us, offline_us;
     uint64_t connection, session;
     int64_t tokens[LANES];
     bool winding_down[LANES];
 
-    /* The job runs in the database at one time, and its result arrives at a later one. */
-    const struct relay_job *job;
-    uint64_t job_session;
-    int64_t job_us;
-    bool job_ran, job_succeeded;
+    /* The query runs in the database at one time, and its result arrives at a later one. */
+    const struct relay_job *query;
+    uint64_t query_session;
+    int64_t query_us;
+    bool query_ran, query_succeeded;
     int rows[EVENTS_MAX], row_count;
     int marks[EVENTS_MAX], mark_count;
     int64_t reach[LANES], before[WRITERS], after[WRITERS];
-    int64_t seats[SEATS_MAX], seat_causes[SEATS_MAX], causes[REFS_MAX];
+    int64_t due_refs[DUE_MAX], due_causes[DUE_MAX], causes[REFS_MAX];
     int64_t checkpoints[LANES][STREAMS + 1];
     struct scan_summary summary;
 
@@ -99,7 +99,7 @@ struct world {
     int ref_count;
     int64_t stretch; /* how many messages a CHECK_LANES reads */
     struct {
-        bool failing, silent; /* unless silent, it is turned away */
+        bool failing, silent; /* unless silent, it is told to retry later */
         int stream, first_group, groups;
     } crowd;
     int swallowed_ref; /* plus one: its next publish is lost */
@@ -113,10 +113,10 @@ struct world {
     struct {
         int locked_by; /* a writer plus one */
         int64_t last_seq, committed_seq, stored_seq;
-        struct aside aside;
+        struct isolation isolation;
     } aggregates[REFS_MAX];
     struct {
-        int holder; /* a publisher plus one */
+        int owner; /* a publisher plus one */
         int64_t token;
         int64_t checkpoints[STREAMS + 1];
     } lanes[LANES];
@@ -167,9 +167,9 @@ void run_old_lane(struct world *world);
 void database_write(struct world *world);
 /* Emits an event in a transaction of its own, while no writer is at work. */
 struct event *database_commit(struct world *world, int ref);
-void database_run_job(struct world *world, int index);
+void database_run_query(struct world *world, int index);
 /* Returns the publisher's share of the lanes. */
-int database_beat(struct world *world, int index, const bool releases[LANES]);
+int database_heartbeat(struct world *world, int index, const bool releases[LANES]);
 bool database_has_due(const struct world *world, int index);
 /* Returns how many messages it read. */
 int64_t database_read_back(struct world *world, int index, struct relay_check *check);

@@ -125,7 +125,7 @@ int relay_turn_away_matching(struct relay *relay, bool (*matches)(const struct r
     for (int id = 1; id < relay->stream_top; id++) {
         for (struct item *item = TAILQ_FIRST(&relay->streams[id].in_flight), *next; item != NULL;
              item = next) {
-            next = TAILQ_NEXT(item, link);
+            next = TAILQ_NEXT(item, entry);
             if (matches(&item->shown, argument)) {
                 relay_turned_away(relay, item->shown.ticket, reason, now_us);
                 count++;
@@ -135,20 +135,14 @@ int relay_turn_away_matching(struct relay *relay, bool (*matches)(const struct r
     return count;
 }
 
-/* The clock of the oldest send runs from the last answer to one before it, so that a slow stream
+/* The oldest send's timeout runs from the last answer to one before it, so that a slow stream
  * that keeps answering is not taken for a silent one. */
-static int64_t silent_since_us(const struct stream *stream)
-{
-    const struct item *oldest = TAILQ_FIRST(&stream->in_flight);
-    return oldest == NULL ? RELAY_NEVER : MAX_OF(oldest->since_us, stream->progress_us);
-}
-
 int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream)
 {
     const struct item *oldest = TAILQ_FIRST(&stream->in_flight);
     if (oldest == NULL)
         return RELAY_NEVER;
-    return silent_since_us(stream) + relay->limits.ack_timeout_us +
+    return MAX_OF(oldest->since_us, stream->progress_us) + relay->limits.ack_timeout_us +
            (int64_t)oldest->shown.size * TIMEOUT_US_PER_BYTE;
 }
 

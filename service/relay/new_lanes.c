@@ -1,6 +1,6 @@
 /* Lanes that were gained and are not served yet.
  *
- * A lane's last holder may have left sends unrecorded, anywhere between the lane's checkpoint and
+ * A lane's last owner may have left sends unrecorded, anywhere between the lane's checkpoint and
  * where the stream ended when the lane was gained. Checks read that stretch back, a part at a time,
  * while the stream stays open for the other lanes. Each check reads for the lanes that have least
  * left, so a lane with an old checkpoint delays only itself. */
@@ -14,28 +14,19 @@ enum {
     PATIENCE_US = 1000000,
 };
 
-static bool any_lane_is(const struct relay *relay, enum lane_state state)
-{
-    for (int lane = 0; lane < relay->lane_top; lane++) {
-        if (relay->lanes[lane].state == state)
-            return true;
-    }
-    return false;
-}
-
-void relay_join_lane(struct relay *relay, int lane, int64_t now_us)
+void relay_add_lane(struct relay *relay, int lane, int64_t now_us)
 {
     REQUIRE(lane >= 0 && lane < RELAY_LANES_MAX);
     /* A publisher without lanes checks no stream, so what it knows of them may be old. */
-    bool idle = !any_lane_is(relay, LANE_HELD);
+    bool idle = !any_lane_is(relay, LANE_SERVED);
     for (int id = 1; id < relay->stream_top && idle; id++)
         stream_close(relay, id, relay->streams[id].down, now_us);
     relay->lanes[lane] = (struct lane){
-        .state = LANE_JOINING, .gained = ++relay->gains, .item_count = relay->lanes[lane].item_count};
+        .state = LANE_NEW, .gained = ++relay->gains, .item_count = relay->lanes[lane].item_count};
     for (int id = 0; id < RELAY_STREAMS_MAX; id++)
         relay->readings[lane][id] = (struct reading){.until = RELAY_NEVER};
     relay->lane_top = MAX_OF(relay->lane_top, lane + 1);
-    relay->job_stale = true;
+    relay->query_stale = true;
 }
 
 bool relay_lane_is_read(const struct relay *relay, int lane)
@@ -45,38 +36,38 @@ bool relay_lane_is_read(const struct relay *relay, int lane)
 
 static bool lacks_checkpoints(const struct relay *relay, int lane)
 {
-    return relay->lanes[lane].state == LANE_JOINING && !relay->lanes[lane].has_checkpoints;
+    return relay->lanes[lane].state == LANE_NEW && !relay->lanes[lane].has_checkpoints;
 }
 
 bool plan_checkpoints(struct relay *relay)
 {
-    struct relay_job *job = &relay->job;
-    job->kind = QUERY_CHECKPOINTS;
-    job->request.lanes.count = 0;
+    struct relay_job *query = &relay->query;
+    query->kind = QUERY_CHECKPOINTS;
+    query->request.lanes.count = 0;
     for (int lane = 0; lane < relay->lane_top; lane++) {
         if (lacks_checkpoints(relay, lane))
-            numbers_push(&job->request.lanes, lane);
+            numbers_push(&query->request.lanes, lane);
     }
-    return job->request.lanes.count > 0;
+    return query->request.lanes.count > 0;
 }
 
 void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq)
 {
-    if (!relay->job_stale)
+    if (!relay->query_stale)
         relay->readings[lane][stream].read_to = stream_seq;
 }
 
 void end_checkpoints(struct relay *relay)
 {
-    for (int i = 0; i < relay->job.request.lanes.count && !relay->job_stale; i++)
-        relay->lanes[relay->job.request.lanes.at[i]].has_checkpoints = true;
+    for (int i = 0; i < relay->query.request.lanes.count && !relay->query_stale; i++)
+        relay->lanes[relay->query.request.lanes.at[i]].has_checkpoints = true;
 }
 
-bool joining_is_unplaced(const struct relay *relay)
+bool new_lanes_need_checkpoints(const struct relay *relay)
 {
     for (int lane = 0; lane < relay->lane_top; lane++) {
         if (lacks_checkpoints(relay, lane))
-            return !any_lane_is(relay, LANE_HELD);
+            return !any_lane_is(relay, LANE_SERVED);
     }
     return false;
 }
@@ -84,7 +75,7 @@ bool joining_is_unplaced(const struct relay *relay)
 static bool is_unread(const struct relay *relay, int lane, int id)
 {
     const struct reading *reading = &relay->readings[lane][id];
-    return relay->lanes[lane].state == LANE_JOINING && relay->lanes[lane].has_checkpoints &&
+    return relay->lanes[lane].state == LANE_NEW && relay->lanes[lane].has_checkpoints &&
            reading->read_to < reading->until;
 }
 
@@ -95,7 +86,7 @@ static int64_t near_from(const struct relay *relay, int id)
     /* Whatever raised the suspicion may lie in any lane's stretch, and must be found again. */
     if (stream->suspect)
         return 0;
-    int64_t furthest = !stream->open && any_lane_is(relay, LANE_HELD) ? stream->highest : 0;
+    int64_t furthest = !stream->open && any_lane_is(relay, LANE_SERVED) ? stream->highest : 0;
     for (int lane = 0; lane < relay->lane_top; lane++) {
         if (is_unread(relay, lane, id))
             furthest = MAX_OF(furthest, relay->readings[lane][id].read_to);
@@ -113,7 +104,7 @@ bool relay_check_covers(const struct relay_check *check, int lane)
     return (check->lanes[lane / 64] >> lane % 64 & 1) != 0;
 }
 
-bool joining_cover(const struct relay *relay, struct relay_check *check)
+bool new_lanes_cover(const struct relay *relay, struct relay_check *check)
 {
     int64_t from = near_from(relay, check->stream);
     bool any = false;
@@ -126,7 +117,7 @@ bool joining_cover(const struct relay *relay, struct relay_check *check)
         }
     }
     /* A full check needs some lane's checkpoint to start from. */
-    bool all = !any && !any_lane_is(relay, LANE_HELD);
+    bool all = !any && !any_lane_is(relay, LANE_SERVED);
     for (int lane = 0; lane < relay->lane_top && check->kind == CHECK_FULL; lane++) {
         if ((all && relay->lanes[lane].state != LANE_NONE) || relay->lanes[lane].read)
             cover(check, lane);
@@ -134,7 +125,7 @@ bool joining_cover(const struct relay *relay, struct relay_check *check)
     return any;
 }
 
-bool joining_advance(struct relay *relay, const struct relay_check *check, int64_t last_seq)
+bool new_lanes_advance(struct relay *relay, const struct relay_check *check, int64_t last_seq)
 {
     bool complete = true;
     for (int lane = 0; lane < relay->lane_top; lane++) {
@@ -153,8 +144,8 @@ static bool may_be_served(struct relay *relay, int lane, int64_t now_us)
 {
     bool any_open = false;
     bool would_delay = false;
-    int64_t able_us = relay->lanes[lane].able_us;
-    relay->lanes[lane].able_us = 0;
+    int64_t servable_us = relay->lanes[lane].servable_us;
+    relay->lanes[lane].servable_us = 0;
     for (int id = 1; id < relay->stream_top; id++) {
         const struct stream *stream = &relay->streams[id];
         bool unread = stream->in_use && is_unread(relay, lane, id);
@@ -165,16 +156,16 @@ static bool may_be_served(struct relay *relay, int lane, int64_t now_us)
     }
     if (!any_open)
         return false;
-    relay->lanes[lane].able_us = able_us != 0 ? able_us : now_us;
-    return !would_delay || now_us - relay->lanes[lane].able_us >= PATIENCE_US;
+    relay->lanes[lane].servable_us = servable_us != 0 ? servable_us : now_us;
+    return !would_delay || now_us - relay->lanes[lane].servable_us >= PATIENCE_US;
 }
 
-void joining_admit(struct relay *relay, int64_t now_us)
+void new_lanes_admit(struct relay *relay, int64_t now_us)
 {
     for (int id = 0; id < relay->lane_top; id++) {
         struct lane *lane = &relay->lanes[id];
-        if (lane->state == LANE_JOINING && lane->has_checkpoints && may_be_served(relay, id, now_us)) {
-            lane->state = LANE_HELD;
+        if (lane->state == LANE_NEW && lane->has_checkpoints && may_be_served(relay, id, now_us)) {
+            lane->state = LANE_SERVED;
             lane->read = true;
             relay_poke(relay);
         }

@@ -29,7 +29,7 @@ bool tenure_renew(struct tenure *tenure, struct relay *relay, const struct grant
         if (tenure->holds[lane] == HOLD_NONE && grant->tokens[lane] != 0) {
             tenure->holds[lane] = HOLD_SERVING;
             tenure->tokens[lane] = grant->tokens[lane];
-            relay_join_lane(relay, lane, now_us);
+            relay_add_lane(relay, lane, now_us);
         }
     }
 #ifdef RELAY_MUTANT_LATE_LEASE
@@ -64,8 +64,8 @@ bool tenure_can_hand_over(const struct tenure *tenure, const struct relay *relay
 
 int tenure_count(const struct tenure *tenure)
 {
-    int held = 0;
+    int owned = 0;
     for (int lane = 0; lane < RELAY_LANES_MAX; lane++)
-        held += tenure->holds[lane] != HOLD_NONE;
-    return held;
+        owned += tenure->holds[lane] != HOLD_NONE;
+    return owned;
 }

@@ -6,7 +6,7 @@ enum {
 
 void inquiry_open(struct inquiry *inquiry, const struct claim *claim)
 {
-    /* A claim that followed the newest receipt would change faster than the others can answer. */
+    /* An open claim is kept: replaced at each new receipt, it would change faster than others can answer. */
     if (inquiry->state != INQUIRY_NONE)
         return;
     inquiry->state = INQUIRY_OPEN;
