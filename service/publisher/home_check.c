@@ -124,7 +124,7 @@ static bool read_end(struct home_check *check, const struct reader_options *opti
     size_t count = 0;
     bool fine = true, holes = false, any_ours = false;
     int64_t expected = MAX_OF(options->start_seq, 1);
-    /* Going by time, the reader rightly passes over the older messages that the stream still holds. */
+    /* Going by time, the reader rightly passes over the older messages that the stream still has. */
     bool by_time = options->start_seq == 0;
     enum reader_result result = READER_END;
     struct stored_message message;

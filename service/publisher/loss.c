@@ -132,21 +132,21 @@ static bool fail_missing(struct stream_check *check)
 
 static enum ruling judge(const struct stream_check *check, enum finding finding)
 {
-    const struct site_record *record = &check->record;
+    const struct store_site_record *record = &check->record;
     return proof_judge(&(struct evidence){
-        .site = record->state,
+        .site = check->site_state,
         .finding = finding,
         .outbox_used = record->used,
         .seen_before = record->created[0] != '\0',
         .exists = check->info.json != NULL,
         .same_creation = site_has_same_stream(check),
-        .may_create = check->may_create && !record->others_stream,
+        .may_create = check->may_create && (!record->seen || record->ours),
         .serving = check->serving,
         .inquiry = check->decision,
     });
 }
 
-/* True if the stream is the outbox's and holds all of the messages. */
+/* True if the stream is the outbox's and has all of the messages. */
 static bool prove_whole(struct stream_check *check, const struct store_message *messages, size_t count)
 {
     for (bool described_twice = false;;) {

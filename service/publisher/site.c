@@ -27,20 +27,11 @@ void site_read_creation(const struct stream_info *info, char created[CREATED_SIZ
 
 bool site_read(struct stream_check *check)
 {
-    struct site_record *record = &check->record;
-    struct store_site_record found;
-    if (!store_find_site(check->store, site_of(check), &found, &check->error))
+    if (!store_find_site(check->store, site_of(check), &check->record, &check->error))
         return false;
-    *record = (struct site_record){
-        .state = strcmp(found.site, "known") == 0   ? SITE_KNOWN
-                 : strcmp(found.site, "first") == 0 ? SITE_FIRST
-                                                    : SITE_FOREIGN,
-        .used = found.used,
-        .others_stream = found.seen && !found.ours,
-        .seen_us = found.seen ? found.at_ms * 1000 : PROOF_NEVER,
-    };
-    snprintf(record->home, sizeof record->home, "%s", found.home);
-    snprintf(record->created, sizeof record->created, "%s", found.created);
+    check->site_state = strcmp(check->record.site, "known") == 0   ? SITE_KNOWN
+                        : strcmp(check->record.site, "first") == 0 ? SITE_FIRST
+                                                                   : SITE_FOREIGN;
     return true;
 }
 
@@ -58,8 +49,9 @@ bool site_has_another_stream(const struct stream_check *check)
     const cJSON *state = json_member(check->info.json, "state");
     int64_t created_us = description_time_us(check->info.json, "created");
     int64_t first_us = description_time_us(state, "first_ts");
-    return check->info.readable && !site_has_same_stream(check) && created_us > check->record.seen_us &&
-           description_time_us(state, "last_ts") >= created_us && (first_us == 0 || first_us >= created_us);
+    return check->info.readable && !site_has_same_stream(check) && check->record.seen &&
+           created_us > check->record.at_ms * 1000 && description_time_us(state, "last_ts") >= created_us &&
+           (first_us == 0 || first_us >= created_us);
 }
 
 bool site_vouch(struct stream_check *check, bool recognised)
@@ -74,7 +66,7 @@ bool site_vouch(struct stream_check *check, bool recognised)
         return false;
     if (!accepted)
         return site_read(check) && site_stray(check);
-    check->record.state = SITE_KNOWN;
+    check->site_state = SITE_KNOWN;
     if (check->info.json != NULL)
         memcpy(check->record.created, created, sizeof created);
     return true;

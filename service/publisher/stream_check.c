@@ -208,8 +208,9 @@ static bool run_steps(struct stream_check *check)
            read_back(check, read_from);
 }
 
-void stream_check_run(struct stream_check *check)
+void stream_check_run(void *argument)
 {
+    struct stream_check *check = argument;
     /* If it was cancelled while queued, it must not keep a thread waiting on a dead connection. */
     if (check_may_continue(check) && run_steps(check))
         check->verdict = check->new_epoch ? VERDICT_REVISED : VERDICT_PASSED;

@@ -1,4 +1,4 @@
-/* One check of one stream: is it there, does it still hold what it acknowledged, and does it hold
+/* One check of one stream: is it there, does it still have what it acknowledged, and does it have
  * messages that the database has no record of? It blocks, and runs on a task. */
 #pragma once
 
@@ -20,16 +20,7 @@ enum verdict {
     VERDICT_STRAY,    /* this may be another NATS system; see the error */
 };
 
-#define CREATED_SIZE 64
-
-/* What is known of the site and the stream: from the database in a full check, else from the last check. */
-struct site_record {
-    enum site_state state;
-    bool used, others_stream;
-    char home[300];
-    char created[CREATED_SIZE]; /* empty if the stream was never seen */
-    int64_t seen_us;
-};
+#define CREATED_SIZE sizeof(struct store_site_record){0}.created
 
 struct stream_check {
     /* Set by the loop. */
@@ -41,7 +32,9 @@ struct stream_check {
     bool serving; /* without lanes, it neither reads back nor changes the stream or its receipts */
     char publisher_id[UUID_TEXT_SIZE];
     struct site site;
-    struct site_record record;
+    /* From the database in a full check. Other checks know only `created`, from the last one. */
+    struct store_site_record record;
+    enum site_state site_state;
     enum inquiry_state decision; /* on this publisher's claim */
     struct claim claim;          /* another publisher's, to be examined */
     int64_t began_ms;
@@ -55,7 +48,11 @@ struct stream_check {
     int64_t known_last_seq;   /* at the last check; if nothing has changed, no message is fetched */
     struct buffer unrecorded; /* of store_message, whose marks may have been lost */
     atomic_bool cancelled;
-    bool disowned; /* only the loop touches it: `unrecorded` is from an era that has ended */
+
+    /* Only the loop touches these. */
+    struct outbox_stream *stream;
+    struct connection *connection;
+    bool disowned; /* `unrecorded` is from an era that has ended */
 
     /* Set by the task. */
     enum verdict verdict;
@@ -75,7 +72,7 @@ struct stream_check {
     bool created, lost, new_epoch;
 };
 
-void stream_check_run(struct stream_check *check);
+void stream_check_run(void *check);
 void stream_check_free(struct stream_check *check);
 
 /* The steps of a check. Each returns false once the verdict is settled. */
@@ -90,7 +87,7 @@ bool description_is_replicated(const struct stream_info *info);
 /* A time in a description, or 0. */
 int64_t description_time_us(const cJSON *object, const char *name);
 
-/* loss.c: goes on only if the stream exists, is the outbox's, and holds what it acknowledged last. */
+/* loss.c: goes on only if the stream exists, is the outbox's, and has what it acknowledged last. */
 bool loss_rule_out(struct stream_check *check);
 /* The same for one receipt, which may be none. */
 bool loss_rule_out_of(struct stream_check *check, const struct store_message *receipt);

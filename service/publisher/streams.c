@@ -21,13 +21,6 @@ enum {
     UNRECORDED_MAX = 32768,
 };
 
-/* A check under way. */
-struct check_task {
-    struct outbox_stream *stream;
-    struct connection *connection;
-    struct stream_check *check;
-};
-
 static void on_reported(void *argument, const struct rows *rows, const struct error *error)
 {
     (void)error;
@@ -208,16 +201,10 @@ static void take_verdict(struct outbox_stream *stream, struct stream_check *chec
         stream->check_after_ms = stream->routine_ms = 0;
 }
 
-static void run_check(void *argument)
-{
-    stream_check_run(((struct check_task *)argument)->check);
-}
-
 static void conclude(void *argument)
 {
-    struct check_task *task = argument;
-    struct outbox_stream *stream = task->stream;
-    struct stream_check *check = task->check;
+    struct stream_check *check = argument;
+    struct outbox_stream *stream = check->stream;
     struct outbox *outbox = stream->outbox;
     int64_t now_ms = clock_now_ms();
     stream->running = NULL;
@@ -236,9 +223,8 @@ static void conclude(void *argument)
     /* A cancelled check needs no verdict, since whatever cancelled it has closed the stream. */
     if (!check->cancelled)
         take_verdict(stream, check, now_ms);
-    connection_put(task->connection);
+    connection_put(check->connection);
     stream_check_free(check);
-    free(task);
     publisher_step(outbox->publisher);
 }
 
@@ -246,18 +232,17 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
 {
     struct outbox *outbox = stream->outbox;
     const struct topology *topology = outbox->topology;
-    struct check_task *task = memory_zeroed(1, sizeof *task);
     struct stream_check *check = memory_zeroed(1, sizeof *check);
-    *task = (struct check_task){stream, connection_take(outbox->publisher), check};
+    check->stream = stream;
+    check->connection = connection_take(outbox->publisher);
     check->store = store_on_link(outbox->link);
-    check->broker = sender_broker(task->connection->sender);
+    check->broker = sender_broker(check->connection->sender);
     check->plan = *plan;
     check->era = stream->era;
     check->began_ms = clock_now_ms();
     check->serving = outbox->lease.lane_count > 0;
-    check->site = task->connection->site;
+    check->site = check->connection->site;
     memcpy(check->publisher_id, outbox->lease.id, sizeof check->publisher_id);
-    check->record.seen_us = PROOF_NEVER;
     site_read_creation(&stream->info, check->record.created);
     check->decision = inquiry_take_decision(&stream->inquiry, check->began_ms);
     check->claim = stream->inquiry.asked;
@@ -286,10 +271,10 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
                 check->lanes[check->lane_count++] = lane;
         }
     }
-    stream->proof_mark = sender_proof_mark(task->connection->sender);
+    stream->proof_mark = sender_proof_mark(check->connection->sender);
     stream->running = check;
     outbox->publisher->busy_tasks++;
-    task_start(outbox->publisher->pool, TASK_STREAM_CHECK, run_check, conclude, task);
+    task_start(outbox->publisher->pool, TASK_STREAM_CHECK, stream_check_run, conclude, check);
 }
 
 static void remind_of_halt(struct outbox_stream *stream, int64_t now_ms)
