@@ -3,15 +3,13 @@ CREATE OR REPLACE FUNCTION @schema@.retry(event_id uuid) RETURNS boolean
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     target @schema@.event := @schema@._find_event(event_id);
-    refusal text;
+    last_error text;
 BEGIN
-    -- IS TRUE keeps the planner from walking the index of all parked events.
-    UPDATE @schema@.isolated a SET retry_at = now(), attempts = 0
-    WHERE a.ref = target.ref AND a.seq = target.seq AND (a.retry_at IS NULL) IS TRUE RETURNING a.reason INTO refusal;
+    SELECT * INTO last_error FROM @schema@._unpark(target.ref, target.seq);
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    PERFORM @schema@._write_journal('retry', event_id, jsonb_build_object('last_error', refusal));
+    PERFORM @schema@._write_journal('retry', event_id, jsonb_build_object('last_error', last_error));
     PERFORM @schema@._request_scan();
     RETURN true;
 END

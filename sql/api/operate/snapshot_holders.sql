@@ -6,15 +6,7 @@
 CREATE OR REPLACE FUNCTION @schema@.snapshot_holders() RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_by_index@ AS $$
 DECLARE
-    span constant bigint := 100000;
-    -- How many transactions ago the event was written, or marked, that `span` others have followed.
-    written integer := (SELECT age(e.xmin) FROM @schema@.event e
-                        WHERE e.id <= (SELECT max(x.id) FROM @schema@.event x) - span + 1 ORDER BY e.id DESC LIMIT 1);
-    marked integer := (SELECT age(r.xmin) FROM @schema@.receipt r
-                       WHERE r.event <= (SELECT max(x.event) FROM @schema@.receipt x) - span + 1
-                       ORDER BY r.event DESC LIMIT 1);
-    -- A negative age is that of a frozen row whose transaction id has wrapped around.
-    mark integer := least(CASE WHEN written >= 0 THEN written END, CASE WHEN marked >= 0 THEN marked END);
+    too_far integer := @schema@._transactions_since(100000);
 BEGIN
     RETURN (
         WITH every_one (kind, name, pid, since, own, oldest_seen) AS (
@@ -38,11 +30,11 @@ BEGIN
             FROM every_one e
         ), holders AS (
             SELECT * FROM aged
-            WHERE blame >= mark OR (behind IS NOT NULL AND since < statement_timestamp() - interval '5 minutes')
+            WHERE blame >= too_far OR (behind IS NOT NULL AND since < statement_timestamp() - interval '5 minutes')
             ORDER BY behind DESC, since LIMIT 5)
         SELECT coalesce(jsonb_agg(jsonb_build_object(
             'kind', kind, 'name', name, 'pid', pid, 'age_seconds', @schema@._seconds_since(since),
-            'many_events', coalesce(blame >= mark, false)) ORDER BY behind DESC, since), '[]')
+            'many_events', coalesce(blame >= too_far, false)) ORDER BY behind DESC, since), '[]')
         FROM holders);
 END
 $$;

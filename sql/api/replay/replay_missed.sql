@@ -8,7 +8,6 @@ SET client_min_messages = error AS $$
 DECLARE
     job @schema@.replay_job;
     selected record;
-    summary jsonb;
 BEGIN
     PERFORM @schema@._check_name('consumer', consumer);
     IF dry_run IS NULL THEN
@@ -23,24 +22,17 @@ BEGIN
     -- After the clock has stepped back, receipts lie in the future.
     job.created_at := greatest(clock_timestamp(), (
         SELECT max(r.sent_at) FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
-        JOIN @schema@.receipt r ON r.stream = f.stream AND r.stream_seq > f.stream_seq AND NOT r.lost));
+        JOIN @schema@._stream_receipts r ON r.stream = f.stream AND r.stream_seq > f.stream_seq));
 
     SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
            max(e.created_at) AS newest, min(e.id) AS first, max(e.id) AS last
     INTO selected FROM @schema@.event e
     WHERE @schema@._replay_selects(e, NULL, NULL, NULL, NULL)
       AND e.id IN (SELECT r.event FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
-                   JOIN @schema@.receipt r ON r.stream = f.stream AND r.stream_seq > f.stream_seq AND NOT r.lost
+                   JOIN @schema@._stream_receipts r ON r.stream = f.stream AND r.stream_seq > f.stream_seq
                    WHERE r.sent_at <= job.created_at);
-    summary := jsonb_build_object(
-        'events', selected.events, 'aggregates', selected.aggregates,
-        'oldest_created_at', @schema@._audit_time(selected.oldest),
-        'newest_created_at', @schema@._audit_time(selected.newest));
-
-    IF NOT dry_run AND selected.events > 0 THEN
-        SELECT selected.first - 1, selected.last, selected.events INTO job.passed, job.last, job.events;
-        job.id := @schema@._replay_add(job, selected.oldest, summary || jsonb_build_object('consumer', consumer));
-    END IF;
-    RETURN summary || jsonb_build_object('id', job.id, 'dry_run', dry_run);
+    SELECT selected.first - 1, selected.last, selected.events INTO job.passed, job.last, job.events;
+    RETURN @schema@._replay_add(job, selected.aggregates, selected.oldest, selected.newest, dry_run,
+                                jsonb_build_object('consumer', consumer));
 END
 $$;

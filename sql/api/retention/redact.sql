@@ -15,7 +15,7 @@ BEGIN
     -- Lock first and look afterwards: a requeue has either committed, or will find the marker.
     PERFORM FROM @schema@.event e WHERE e.event_id = redact.event_id FOR UPDATE;
     target := @schema@._find_event(event_id);
-    queued := (SELECT q.generation FROM @schema@.queue q WHERE q.ref = target.ref AND q.seq = target.seq);
+    queued := (SELECT q.generation FROM @schema@._queued q WHERE q.ref = target.ref AND q.seq = target.seq);
     IF queued = 0 THEN
         RAISE EXCEPTION 'outbox: event % has not been sent yet, so it cannot be redacted', event_id
             USING ERRCODE = 'object_not_in_prerequisite_state',
@@ -29,7 +29,7 @@ BEGIN
     PERFORM @schema@._write_journal('redact', event_id, jsonb_build_object('reason', reason, 'copies', (
         SELECT coalesce(jsonb_agg(jsonb_build_object('stream', s.name, 'stream_seq', r.stream_seq)
                                   ORDER BY r.generation), '[]')
-        FROM @schema@.receipt r JOIN @schema@.stream s ON s.id = r.stream
+        FROM @schema@._receipts r JOIN @schema@.stream s ON s.id = r.stream
         WHERE r.event = target.id AND NOT r.lost AND r.stream_seq > 0)));
     RETURN true;
 END

@@ -17,10 +17,8 @@ BEGIN
                          OR EXISTS (SELECT FROM @schema@.prune_mark m WHERE m.stream = s.id)
                          OR EXISTS (SELECT FROM @schema@.unerased u WHERE u.stream = s.id)
                          OR @schema@._receipt_before(s.id, 9223372036854775807, NULL) IS NOT NULL),
-        'pruned', EXISTS (SELECT FROM @schema@.counter c
-                          WHERE c.aggregate_type = _erase_begin.aggregate_type COLLATE "C"
-                            AND c.aggregate_id = _erase_begin.aggregate_id COLLATE "C"
-                            AND (SELECT count(*) FROM @schema@.event e WHERE e.ref = c.ref)
+        'pruned', EXISTS (SELECT FROM @schema@._counter_of(_erase_begin.aggregate_type, _erase_begin.aggregate_id) c
+                          WHERE (SELECT count(*) FROM @schema@.event e WHERE e.ref = c.ref)
                                 < @schema@._last_number(c.ref, c.last_seq)));
 END
 $$;

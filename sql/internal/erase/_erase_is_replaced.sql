@@ -9,7 +9,7 @@ BEGIN
     RETURN kept.redacted_at IS NOT NULL AND (kept.event_id <> message.event_id OR (
         SELECT bool_or(r.lost AND r.generation >= message.generation)
                AND (bool_or(NOT r.lost AND r.generation > message.generation)
-                    OR EXISTS (SELECT FROM @schema@.queue q WHERE q.ref = kept.ref AND q.seq = kept.seq))
-        FROM @schema@.receipt r WHERE r.event = kept.id) IS TRUE);
+                    OR EXISTS (SELECT FROM @schema@._queued q WHERE q.ref = kept.ref AND q.seq = kept.seq))
+        FROM @schema@._receipts r WHERE r.event = kept.id) IS TRUE);
 END
 $$;

@@ -10,7 +10,7 @@ LANGUAGE plpgsql @plan_in_order@ AS $$
 DECLARE
     ids bigint[];
 BEGIN
-    PERFORM @schema@._erase_revive(own.ref, ROW(
+    PERFORM @schema@._revive_event(own.ref, ROW(
         m.event_id, m.stream, now(), own.aggregate_type, own.aggregate_id, m.seq, m.created_at, m.event_type,
         @schema@._redaction_marker(own.aggregate_type, m.event_type, m.any_key_body, reason), m.generation, m.epoch, 0))
     FROM (SELECT DISTINCT ON (x.seq) x.*,
@@ -20,25 +20,23 @@ BEGIN
     WHERE (SELECT true FROM @schema@.event e WHERE e.ref = own.ref AND e.seq = m.seq) IS NULL;
     ids := ARRAY(SELECT e.id FROM @schema@.event e WHERE e.ref = own.ref AND e.seq <= through);
 
-    INSERT INTO @schema@.receipt (event, stream_seq, sent_at, generation, epoch, stream, lost)
-    SELECT e.id, 0, now(), m.generation, m.epoch, m.stream, true
-    FROM unnest(messages) m,
+    PERFORM @schema@._void_receipt(e.id, m.generation, m.epoch, m.stream) FROM unnest(messages) m,
     LATERAL (SELECT x.id, x.event_id FROM @schema@.event x WHERE x.ref = own.ref AND x.seq = m.seq LIMIT 1) e
-    WHERE m.seq <= through AND e.event_id = m.event_id
-    ON CONFLICT DO NOTHING;
-    UPDATE @schema@.receipt r SET lost = true WHERE r.event = ANY (ids) AND r.lost IS NOT TRUE;
-    DELETE FROM @schema@.queue q WHERE q.ref = own.ref AND q.seq <= through
-       AND q.generation <= (SELECT max(r.generation) FROM @schema@.receipt r WHERE r.event = q.event);
+    WHERE m.seq <= through AND e.event_id = m.event_id;
+    PERFORM @schema@._void_receipt(r.event, r.generation, r.epoch, r.stream)
+    FROM @schema@._receipts r WHERE r.event = ANY (ids) AND r.lost IS NOT TRUE;
+    PERFORM @schema@._drop_delivery(q.ref, q.seq, (SELECT max(r.generation) FROM @schema@._receipts r WHERE r.event = q.event))
+    FROM @schema@._queued q WHERE q.ref = own.ref AND q.seq <= through;
 
     -- Skipped without a marker, and yet a stream has had it.
     UPDATE @schema@.event e SET marker = @schema@._redaction_marker(e.aggregate_type, e.event_type, (
         SELECT m.key_body FROM unnest(messages) m WHERE m.event_id = e.event_id AND m.key_body IS NOT NULL LIMIT 1), reason)
-    WHERE e.id = ANY (ids) AND e.marker IS NULL AND (SELECT true FROM @schema@.receipt r WHERE r.event = e.id LIMIT 1);
+    WHERE e.id = ANY (ids) AND e.marker IS NULL AND (SELECT true FROM @schema@._receipts r WHERE r.event = e.id LIMIT 1);
 
     PERFORM @schema@._note_unerased(ids);
     -- With `through`, an event that was emitted since follows again, so that a compacted stream ends on it.
     PERFORM @schema@._requeue(ids, true);
     PERFORM @schema@._raise_revision();
-    RETURN (SELECT count(*) FROM @schema@.queue q WHERE q.ref = own.ref AND q.seq <= through);
+    RETURN (SELECT count(*) FROM @schema@._queued q WHERE q.ref = own.ref AND q.seq <= through);
 END
 $$;

@@ -42,7 +42,7 @@ BEGIN
     IF redacted > 0 THEN
         INSERT INTO @schema@.erasure
         SELECT own.aggregate_type, own.aggregate_id, coalesce(max(q.pos), 0), EXISTS (SELECT FROM @schema@.publisher)
-        FROM @schema@.queue q WHERE q.ref = own.ref
+        FROM @schema@._queued q WHERE q.ref = own.ref
         ON CONFLICT ON CONSTRAINT erasure_pkey DO UPDATE
             SET fetched_pos = excluded.fetched_pos, exposed = erasure.exposed OR excluded.exposed;
     END IF;

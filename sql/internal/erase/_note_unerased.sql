@@ -8,9 +8,9 @@ BEGIN
     FROM unnest(ids) wanted (id),
     LATERAL (SELECT * FROM @schema@.event x WHERE x.id = wanted.id LIMIT 1) e,
     LATERAL (SELECT max(x.generation) AS generation, min(x.epoch) AS epoch
-             FROM @schema@.receipt x WHERE x.event = e.id) r,
+             FROM @schema@._receipts x WHERE x.event = e.id) r,
     LATERAL (SELECT x.stream, CASE WHEN min(x.stream_seq) > 0 THEN max(x.stream_seq) ELSE 0 END AS stream_seq
-             FROM @schema@.receipt x WHERE x.event = e.id GROUP BY 1) place
+             FROM @schema@._receipts x WHERE x.event = e.id GROUP BY 1) place
     ON CONFLICT (event_id, stream) DO UPDATE
     SET noted_at = excluded.noted_at, generation = excluded.generation, stream_seq = excluded.stream_seq;
 END

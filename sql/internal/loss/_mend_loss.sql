@@ -12,14 +12,8 @@ BEGIN
     IF NOT FOUND THEN
         RETURN 0;
     END IF;
-    WITH void AS (
-        UPDATE @schema@.receipt SET lost = true WHERE ctid = ANY (ARRAY(
-            SELECT r.ctid FROM @schema@.receipt r
-            WHERE r.stream = mending.id AND r.stream_seq >= mending.lost_from AND NOT r.lost
-            ORDER BY r.stream_seq LIMIT 2000))
-        RETURNING event, sent_at
-    )
-    SELECT count(*), array_agg(event) FILTER (WHERE sent_at >= mending.resend_since) INTO voided, resend FROM void;
+    SELECT count(*), array_agg(event) FILTER (WHERE sent_at >= mending.resend_since) INTO voided, resend
+    FROM @schema@._void_receipts_from(mending.id, mending.lost_from, 2000);
     IF resend IS NOT NULL THEN
         PERFORM @schema@._requeue(resend, true);
     ELSIF voided = 0 THEN

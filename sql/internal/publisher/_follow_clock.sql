@@ -29,9 +29,7 @@ BEGIN
     END IF;
     -- Also every so often, for what a transaction that was open during the step has written since.
     IF moment < last.seen_at OR moment > last.swept_at + interval '30 seconds' THEN
-        -- No pause before a retry is nearly this long.
-        UPDATE @schema@.isolated SET retry_at = moment WHERE ref = ANY (ARRAY(
-            SELECT a.ref FROM @schema@.isolated a WHERE a.retry_at > moment + interval '10 seconds' FOR UPDATE SKIP LOCKED));
+        PERFORM @schema@._bring_retries_forward(moment);
         UPDATE @schema@.replay_job SET stepped_at = moment WHERE id = ANY (ARRAY(
             SELECT j.id FROM @schema@.replay_job j WHERE j.stepped_at > moment FOR UPDATE SKIP LOCKED));
         last.swept_at := moment;

@@ -73,7 +73,7 @@ BEGIN
         'peers', @schema@._peer_notes(publisher, notes->'asks' = 'true'),
         'due', EXISTS (
             SELECT FROM (SELECT 0::smallint UNION ALL SELECT s.id FROM @schema@.stream s) s (id), @schema@.lane h,
-            LATERAL (SELECT FROM @schema@.isolated a WHERE a.stream = s.id AND a.lane = h.lane AND a.retry_at <= now()
+            LATERAL (SELECT FROM @schema@._isolated a WHERE a.stream = s.id AND a.lane = h.lane AND a.retry_at <= now()
                      ORDER BY a.retry_at LIMIT 1) a
             WHERE h.holder = publisher))
     FROM @schema@.lane l WHERE l.holder = publisher);

@@ -26,8 +26,7 @@ BEGIN
         PERFORM @schema@._reject('dry_run', 'must be true or false');
     END IF;
     IF aggregate_id IS NOT NULL THEN
-        only_ref := coalesce((SELECT c.ref FROM @schema@.counter c
-                              WHERE c.aggregate_type = aggregate_type AND c.aggregate_id = aggregate_id), 0);
+        only_ref := coalesce((SELECT c.ref FROM @schema@._counter_of(aggregate_type, aggregate_id) c), 0);
     END IF;
 
     SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
@@ -36,26 +35,19 @@ BEGIN
            -- The job takes what was first sent by then, which is all of this even if the clock has stepped back.
            greatest(clock_timestamp(), max(sent.last_at)) AS began
     INTO selected FROM @schema@.event e,
-         LATERAL (SELECT max(r.sent_at) AS last_at FROM @schema@.receipt r WHERE r.event = e.id) sent
+         LATERAL (SELECT max(r.sent_at) AS last_at FROM @schema@._receipts r WHERE r.event = e.id) sent
     WHERE (only_ref IS NULL OR e.ref = only_ref)
       AND @schema@._replay_selects(e, aggregate_type, event_type, since, until)
       AND sent.last_at IS NOT NULL;
-    summary := jsonb_build_object(
-        'events', selected.events, 'aggregates', selected.aggregates,
-        'oldest_created_at', @schema@._audit_time(selected.oldest),
-        'newest_created_at', @schema@._audit_time(selected.newest));
-
-    IF NOT dry_run AND selected.events > 0 THEN
-        SELECT selected.began, aggregate_type, aggregate_id, event_type, since, until, only_ref, selected.first - 1,
-               selected.last, selected.events
-        INTO job.created_at, job.aggregate_type, job.aggregate_id, job.event_type, job.since, job.until, job.ref,
-             job.passed, job.last, job.events;
-        job.id := @schema@._replay_add(job, selected.oldest, summary || jsonb_build_object(
-            'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'event_type', event_type,
-            'since', @schema@._audit_time(since), 'until', @schema@._audit_time(until)));
-    END IF;
+    SELECT selected.began, aggregate_type, aggregate_id, event_type, since, until, only_ref, selected.first - 1,
+           selected.last, selected.events
+    INTO job.created_at, job.aggregate_type, job.aggregate_id, job.event_type, job.since, job.until, job.ref,
+         job.passed, job.last, job.events;
+    summary := @schema@._replay_add(job, selected.aggregates, selected.oldest, selected.newest, dry_run, jsonb_build_object(
+        'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'event_type', event_type,
+        'since', @schema@._audit_time(since), 'until', @schema@._audit_time(until)));
     -- Last, so that it also sees what was pruned while the events were counted.
     PERFORM @schema@._replay_check_kept(aggregate_type, aggregate_id, since);
-    RETURN summary || jsonb_build_object('id', job.id, 'dry_run', dry_run);
+    RETURN summary;
 END
 $$;

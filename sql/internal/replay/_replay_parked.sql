@@ -5,11 +5,11 @@ BEGIN
     RETURN EXISTS (
         SELECT FROM (
             -- Resends go first, so an aggregate whose next delivery is none has none, however long its queue.
-            SELECT a.ref FROM @schema@.isolated a
-            WHERE a.retry_at IS NULL AND a.ref = coalesce(job.ref, a.ref)
-              AND (SELECT q.generation > 0 FROM @schema@.queue q WHERE q.ref = a.ref ORDER BY q.seq LIMIT 1)
+            SELECT a.ref FROM @schema@._isolated a
+            WHERE a.parked AND a.ref = coalesce(job.ref, a.ref)
+              AND (SELECT q.generation > 0 FROM @schema@._queued q WHERE q.ref = a.ref ORDER BY q.seq LIMIT 1)
             OFFSET 0) parked,
-        LATERAL (SELECT FROM @schema@.queue q
+        LATERAL (SELECT FROM @schema@._queued q
                  WHERE q.ref = parked.ref AND q.generation > 0
                    AND CASE WHEN job.ref IS NULL THEN q.event ELSE q.seq END <= job.passed
                    AND (SELECT @schema@._replay_selects(e, job.aggregate_type, job.event_type, job.since, job.until)

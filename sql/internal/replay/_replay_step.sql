@@ -23,10 +23,8 @@ BEGIN
     -- A parked aggregate keeps its resends for later, and does not hold up the others.
     SELECT coalesce(array_agg(w.ref), '{}'), min(a.reason) INTO job.awaiting, job.last_error
     FROM unnest(job.awaiting) w (ref)
-    LEFT JOIN LATERAL (SELECT x.retry_at IS NULL AS parked, x.reason FROM @schema@.isolated x WHERE x.ref = w.ref LIMIT 1) a
-           ON true
-    WHERE a.parked IS NOT TRUE
-      AND (SELECT q.event FROM @schema@.queue q WHERE q.ref = w.ref ORDER BY q.seq LIMIT 1) <= job.awaited;
+    LEFT JOIN LATERAL (SELECT x.parked, x.reason FROM @schema@._isolated x WHERE x.ref = w.ref LIMIT 1) a ON true
+    WHERE a.parked IS NOT TRUE AND @schema@._first_queued(w.ref) <= job.awaited;
     IF job.awaiting <> '{}' THEN
         UPDATE @schema@.replay_job j SET stepped_at = clock_timestamp(), awaiting = job.awaiting,
                                        last_error = job.last_error WHERE j.id = job.id;
@@ -56,18 +54,17 @@ BEGIN
     job.done := job.queued;
     job.plain := '{}';
     FOR step IN
-        SELECT b.*, r.*, (SELECT true FROM @schema@.queue q WHERE b.selected AND q.ref = b.ref AND q.seq = b.seq) AS queued
+        SELECT b.*, r.*, (SELECT true FROM @schema@._queued q WHERE b.selected AND q.ref = b.ref AND q.seq = b.seq) AS queued
         FROM @schema@._replay_batch(job) b,
         LATERAL (SELECT min(x.sent_at) AS first_sent_at, max(x.sent_at) AS last_sent_at
-                 FROM @schema@.receipt x WHERE b.selected AND x.event = b.id) r
+                 FROM @schema@._receipts x WHERE b.selected AND x.event = b.id) r
     LOOP
         IF step.first_sent_at <= job.created_at THEN
             IF step.aggregate_type IS DISTINCT FROM last_type THEN
                 last_type := step.aggregate_type;
                 compacted := (@schema@._stream_of(last_type)).compacted;
             END IF;
-            IF step.queued
-               AND (SELECT a.retry_at IS NULL FROM @schema@.isolated a WHERE a.ref = step.ref) IS NOT TRUE THEN
+            IF step.queued AND (SELECT a.parked FROM @schema@._isolated a WHERE a.ref = step.ref) IS NOT TRUE THEN
                 -- Another resend of it is under way, and may overtake the ones before it. Go after that.
                 refs := refs || step.ref;
                 EXIT;

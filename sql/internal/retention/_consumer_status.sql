@@ -24,8 +24,8 @@ BEGIN
     JOIN @schema@.stream s ON s.id = c.stream
     LEFT JOIN @schema@.prune_mark m ON m.stream = c.stream AND m.era = s.era
     LEFT JOIN LATERAL (
-        SELECT r.event, r.sent_at FROM @schema@.receipt r
-        WHERE r.stream = c.stream AND NOT r.lost
+        SELECT r.event, r.sent_at FROM @schema@._stream_receipts r
+        WHERE r.stream = c.stream
           AND r.stream_seq > greatest(c.cleared_seq, CASE WHEN NOT c.missed THEN m.stream_seq END)
         ORDER BY r.stream_seq LIMIT 1) needed ON true;
 END

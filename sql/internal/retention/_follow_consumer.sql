@@ -51,8 +51,8 @@ BEGIN
             SELECT count(*) < counted_max
                    AND count(*) FILTER (WHERE @schema@._consumer_takes(r.event, taken, stored)) <= credit
             INTO accounted
-            FROM (SELECT x.event FROM @schema@.receipt x
-                  WHERE x.stream = known.stream AND NOT x.lost AND x.stream_seq > passed
+            FROM (SELECT x.event FROM @schema@._stream_receipts x
+                  WHERE x.stream = known.stream AND x.stream_seq > passed
                     AND x.stream_seq <= seen.stream_seq ORDER BY x.stream_seq LIMIT counted_max) r;
         END IF;
         IF NOT accounted THEN

@@ -5,13 +5,13 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @
 BEGIN
     RETURN json_build_object(
         'revision', (SELECT i.revision FROM @schema@.instance i),
-        'last', (SELECT p.last_value FROM @schema@.position p),
+        'last', @schema@._last_position(),
         'forever', @schema@._get_setting('retention') = 'forever',
         'hold_consumers', ARRAY(
             SELECT DISTINCT unnest(string_to_array(nullif(@schema@._get_setting('hold_consumers'), 'none'), ','))),
         'streams', (SELECT json_agg(json_build_object(
                         'id', s.id, 'name', s.name,
-                        'sent_seq', (SELECT r.stream_seq FROM @schema@.receipt r WHERE r.stream = s.id AND NOT r.lost
+                        'sent_seq', (SELECT r.stream_seq FROM @schema@._stream_receipts r WHERE r.stream = s.id
                                      ORDER BY r.stream_seq DESC LIMIT 1),
                         'in_use', s.name = @schema@._get_setting('stream')
                                   OR s.name IN (SELECT r.stream FROM @schema@.routing r)) ORDER BY s.id)

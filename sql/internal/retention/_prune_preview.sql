@@ -26,7 +26,7 @@ BEGIN
                    @schema@._audit_time(min(v.created_at) FILTER (WHERE v.goes)) AS oldest,
                    @schema@._audit_time(max(v.created_at) FILTER (WHERE v.goes)) AS newest,
                    count(*) FILTER (WHERE v.goes AND (v.created_at >= held_since OR floors <> '{}' AND (
-                       SELECT true FROM @schema@.receipt r
+                       SELECT true FROM @schema@._receipts r
                        WHERE r.event = v.id AND NOT r.lost AND r.stream_seq > floors[r.stream] LIMIT 1))) AS capped
             FROM (SELECT w.*, bool_and(w.free) OVER (PARTITION BY w.ref ORDER BY w.seq) AS goes
                   FROM @schema@._prune_window(low, high, limits.expired, limits.cutoff, limits.cap, limits.quiet,

@@ -12,7 +12,7 @@ LANGUAGE sql STABLE AS $$
            w.created_at < cutoff
                AND (r.mendable OR r.first_sent_at >= expired
                     OR (r.first_sent_at >= cap AND (r.unread IS NOT NULL OR w.created_at >= held_since))) IS NOT TRUE
-               AND (SELECT true FROM @schema@.queue q WHERE q.ref = w.ref AND q.seq = w.seq) IS NULL,
+               AND (SELECT true FROM @schema@._queued q WHERE q.ref = w.ref AND q.seq = w.seq) IS NULL,
            CASE WHEN r.first_sent_at >= cap THEN r.unread[1]::smallint END,
            CASE WHEN r.first_sent_at >= cap THEN r.unread[2] END
     FROM (SELECT n.*, sum(n.bytes) OVER (ORDER BY n.id ROWS UNBOUNDED PRECEDING) - n.bytes AS bytes_before
@@ -27,6 +27,6 @@ LANGUAGE sql STABLE AS $$
         FROM (SELECT y.stream, y.stream_seq, y.lost,
                      CASE WHEN @schema@._is_misdated(y.sent_at) THEN @schema@._sent_before(w.ref, w.seq)
                           ELSE y.sent_at END AS sent_at
-              FROM @schema@.receipt y WHERE y.event = w.id) x) r ON true
+              FROM @schema@._receipts y WHERE y.event = w.id) x) r ON true
     WHERE w.bytes_before < 2000000
 $$;

@@ -12,11 +12,11 @@ BEGIN
         taken := @schema@._filter_pattern(filters);
         stored := @schema@._filter_pattern(stream.subjects);
         FOR gone IN
-            SELECT r.event, r.stream_seq, (SELECT true FROM @schema@.receipt x
+            SELECT r.event, r.stream_seq, (SELECT true FROM @schema@._receipts x
                                            WHERE x.event = r.event AND x.generation > r.generation AND NOT x.lost
                                            LIMIT 1) AS resent
-            FROM @schema@.receipt r
-            WHERE r.stream = known.stream AND NOT r.lost AND r.stream_seq > known.cleared_seq
+            FROM @schema@._stream_receipts r
+            WHERE r.stream = known.stream AND r.stream_seq > known.cleared_seq
               AND r.stream_seq <= known.gone_seq ORDER BY r.stream_seq
         LOOP
             known.cleared_seq := gone.stream_seq - 1;

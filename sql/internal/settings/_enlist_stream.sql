@@ -10,6 +10,6 @@ BEGIN
         END IF;
         INSERT INTO @schema@.stream (id, name) SELECT coalesce(max(s.id), 0) + 1, _enlist_stream.name FROM @schema@.stream s;
     END IF;
-    UPDATE @schema@.isolated SET stream = 0 WHERE stream <> 0 AND retry_at IS NOT NULL;
+    PERFORM @schema@._stop_waiting_for_streams();
 END
 $$;

@@ -4,13 +4,10 @@
 CREATE OR REPLACE FUNCTION @schema@._put_in_order(aggregate_type text, aggregate_id text, after text, seen bigint)
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    own @schema@.counter;
+    own @schema@.counter := (SELECT c FROM @schema@._counter_of(_put_in_order.aggregate_type, _put_in_order.aggregate_id) c);
     newest bigint;
     place bigint;
 BEGIN
-    SELECT * INTO own FROM @schema@.counter c
-    WHERE c.aggregate_type = _put_in_order.aggregate_type COLLATE "C"
-      AND c.aggregate_id = _put_in_order.aggregate_id COLLATE "C";
     -- At other levels, the numbers above `seen` may be those of transactions that committed meanwhile.
     seen := CASE WHEN current_setting('transaction_isolation') = 'serializable' THEN coalesce(seen, 0)
                  ELSE greatest(seen, own.last_seq - own.burst) END;

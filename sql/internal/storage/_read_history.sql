@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION @schema@._read_history(aggregate_type text, aggregate
                                                   max_events bigint) RETURNS SETOF @schema@.history_entry
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
-    own @schema@.counter;
+    own @schema@.counter := (SELECT c FROM @schema@._counter_of(_read_history.aggregate_type, _read_history.aggregate_id) c);
     gone @schema@.history_entry;
 BEGIN
     PERFORM @schema@._check_name('aggregate_type', aggregate_type);
@@ -11,9 +11,6 @@ BEGIN
     IF (after_seq >= 0) IS NOT TRUE OR max_events < 0 THEN
         PERFORM @schema@._reject('after_seq and max_events', 'must be 0 or more');
     END IF;
-    SELECT * INTO own FROM @schema@.counter c
-    WHERE c.aggregate_type = _read_history.aggregate_type COLLATE "C"
-      AND c.aggregate_id = _read_history.aggregate_id COLLATE "C";
 
     gone.state := 'pruned';
     gone.aggregate_seq := coalesce(

@@ -9,11 +9,9 @@ BEGIN
            @schema@._first_queued(c.ref) IS NOT NULL, s.name, s.era, r.stream_seq,
            extract(epoch FROM clock_timestamp() - r.sent_at) * 1000
     INTO number, queued, stream, era, stream_seq, age_ms
-    FROM @schema@.counter c
+    FROM @schema@._counter_of(_row_progress.aggregate_type, _row_progress.aggregate_id) c
     LEFT JOIN LATERAL (SELECT x.id, x.seq FROM @schema@.event x WHERE x.ref = c.ref ORDER BY x.seq DESC LIMIT 1) e ON true
     LEFT JOIN LATERAL @schema@._last_receipt(e.id) r ON true
-    LEFT JOIN @schema@.stream s ON s.id = r.stream
-    WHERE c.aggregate_type = _row_progress.aggregate_type COLLATE "C"
-      AND c.aggregate_id = _row_progress.aggregate_id COLLATE "C";
+    LEFT JOIN @schema@.stream s ON s.id = r.stream;
 END
 $$;

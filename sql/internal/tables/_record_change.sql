@@ -25,9 +25,7 @@ BEGIN
         PERFORM @schema@._put_in_order(aggregate_type, aggregate_id, after, (
             SELECT CASE WHEN c.burst < 32 THEN c.last_seq
                         ELSE (SELECT max(e.seq) FROM @schema@.event e WHERE e.ref = c.ref) END
-            FROM @schema@.counter c
-            WHERE c.aggregate_type = _record_change.aggregate_type COLLATE "C"
-              AND c.aggregate_id = _record_change.aggregate_id COLLATE "C"));
+            FROM @schema@._counter_of(_record_change.aggregate_type, _record_change.aggregate_id) c));
     END IF;
 END
 $$;

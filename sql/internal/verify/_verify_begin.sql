@@ -5,19 +5,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     scope @schema@.verify_run;
 BEGIN
-    IF aggregate_type IS NOT NULL THEN
-        PERFORM @schema@._check_name('aggregate_type', aggregate_type);
-    END IF;
-    IF aggregate_id IS NOT NULL THEN
-        PERFORM @schema@._check_name('aggregate_id', aggregate_id);
-    END IF;
+    PERFORM @schema@._check_name('aggregate_type', aggregate_type) WHERE aggregate_type IS NOT NULL;
+    PERFORM @schema@._check_name('aggregate_id', aggregate_id) WHERE aggregate_id IS NOT NULL;
     INSERT INTO @schema@.verify_run
     VALUES (gen_random_uuid(), now(), since, _verify_begin.aggregate_type, _verify_begin.aggregate_id)
     RETURNING * INTO scope;
     RETURN json_build_object(
         'run', scope.id,
         'pending', (
-            SELECT count(*) FROM @schema@.queue q
+            SELECT count(*) FROM @schema@._queued q
             WHERE scope.aggregate_type IS NULL OR (
                 SELECT @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
                 FROM @schema@.event e WHERE e.id = q.event)),

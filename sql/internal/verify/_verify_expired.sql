@@ -25,9 +25,8 @@ BEGIN
                 SELECT envelope + @schema@._message_size(coalesce(e.marker, e.payload), e.headers)
                        + 2 * octet_length(e.aggregate_type || e.aggregate_id || e.event_type)
                 FROM @schema@.event e WHERE e.id = r.event) AS size
-            FROM @schema@.receipt r
+            FROM @schema@._stream_receipts r
             WHERE r.stream = _verify_expired.stream AND r.stream_seq < first_seq AND r.stream_seq > reached
-              AND NOT r.lost
             ORDER BY r.stream_seq DESC
         LOOP
             room := room - greatest(0, above - gone.stream_seq - 1) * usual - gone.size;

@@ -6,8 +6,8 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
     intact bigint := coalesce((
-        SELECT r.stream_seq FROM @schema@.receipt r
-        WHERE r.stream = _verify_halt.stream AND r.stream_seq <= stream_last AND NOT r.lost
+        SELECT r.stream_seq FROM @schema@._stream_receipts r
+        WHERE r.stream = _verify_halt.stream AND r.stream_seq <= stream_last
           AND (SELECT true FROM (SELECT * FROM @schema@.suspect x WHERE x.event = r.event OFFSET 0) s
                WHERE s.run = scope.id AND s.generation = r.generation AND s.sign = 'absent' LIMIT 1) IS NULL
         ORDER BY r.stream_seq DESC LIMIT 1), 0);

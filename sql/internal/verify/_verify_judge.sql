@@ -17,9 +17,8 @@ BEGIN
         verdicts := verdicts || found_kind;
         IF found_kind = 'unknown' THEN
             BEGIN
-                s.ref := (SELECT c.ref FROM @schema@.counter c
-                          WHERE c.aggregate_type = convert_from(s.aggregate_type, 'UTF8')
-                            AND c.aggregate_id = convert_from(s.aggregate_id, 'UTF8'));
+                s.ref := (SELECT c.ref FROM @schema@._counter_of(convert_from(s.aggregate_type, 'UTF8'),
+                                                                 convert_from(s.aggregate_id, 'UTF8')) c);
             EXCEPTION WHEN data_exception THEN
                 -- A name that this database cannot hold is none of its aggregates.
                 s.ref := NULL;

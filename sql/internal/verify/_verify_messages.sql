@@ -39,7 +39,7 @@ BEGIN
                    WHEN r.lost THEN 'resolved'
                    WHEN r.stream = _verify_messages.stream AND r.stream_seq = m.stream_seq THEN 'verified'
                    WHEN r.event IS NOT NULL THEN 'stray'
-                   WHEN (SELECT q.generation = m.generation FROM @schema@.queue q WHERE q.ref = e.ref AND q.seq = e.seq)
+                   WHEN (SELECT q.generation = m.generation FROM @schema@._queued q WHERE q.ref = e.ref AND q.seq = e.seq)
                        THEN 'in_flight'
                    -- Stored without an answer, and then given up.
                    WHEN e.skipped_at IS NOT NULL THEN 'resolved'
@@ -52,7 +52,7 @@ BEGIN
                            -- As outbox._event_of.
                            WHERE x.event_id = m.event_id AND (NOT x.given_id OR x.created_at = m.created_at)
                            OFFSET 0) e ON true
-        LEFT JOIN LATERAL (SELECT * FROM @schema@.receipt x
+        LEFT JOIN LATERAL (SELECT * FROM @schema@._receipts x
                            WHERE x.event = e.id AND x.generation = m.generation OFFSET 0) r ON true
     ), noted AS (
         INSERT INTO @schema@.suspect (run, stream, stream_seq, sign, event, generation, event_id, ref, seq,

@@ -18,7 +18,7 @@ BEGIN
                  SELECT true FROM (SELECT * FROM @schema@.suspect x WHERE x.event = r.event OFFSET 0) s
                  WHERE s.run = _verify_order.run AND s.generation = r.generation AND s.sign = 'absent'
                  LIMIT 1) IS NULL)) AS came_first
-             FROM @schema@.receipt r WHERE r.event = before.id) receipts
+             FROM @schema@._receipts r WHERE r.event = before.id) receipts
     WHERE NOT receipts.came_first
       AND (SELECT true FROM @schema@.waiver w WHERE w.stream = _verify_order.stream AND w.stream_seq = m.stream_seq
            AND w.event_id = m.event_id) IS NULL;

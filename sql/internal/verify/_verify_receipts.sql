@@ -20,8 +20,8 @@ DECLARE
     expirable timestamptz := CASE WHEN max_age_ms = 0 THEN '-infinity'
                                   ELSE clock_timestamp() - (max_age_ms - slack_ms) * interval '1 millisecond' END;
     reached bigint := coalesce((
-        SELECT r.stream_seq FROM @schema@.receipt r
-        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND last_seq AND NOT r.lost
+        SELECT r.stream_seq FROM @schema@._stream_receipts r
+        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND last_seq
         ORDER BY r.stream_seq OFFSET 8192 LIMIT 1), last_seq);
 BEGIN
     RETURN QUERY
@@ -34,14 +34,15 @@ BEGIN
                              SELECT true FROM @schema@.finding f
                              WHERE (f.stream, f.stream_seq, f.event_id, f.kind)
                                  = (r.stream, r.stream_seq, e.event_id, 'missing')) IS NULL THEN 'expired'
-                    WHEN @schema@._verify_had_content(e, r) THEN 'redacted'
-                    WHEN per_subject > 0 AND @schema@._verify_superseded(r, e.ref, e.seq, e.aggregate_type, e.event_type,
-                                                                         per_subject) THEN 'compacted'
+                    WHEN @schema@._verify_had_content(e, r.generation, r.sent_at) THEN 'redacted'
+                    WHEN per_subject > 0 AND @schema@._verify_superseded(
+                        r.event, e.ref, e.seq, e.aggregate_type, e.event_type, r.generation, r.stream, r.stream_seq, per_subject)
+                        THEN 'compacted'
                     ELSE 'absent'
                END AS verdict
-        FROM @schema@.receipt r
+        FROM @schema@._stream_receipts r
         LEFT JOIN LATERAL (SELECT * FROM @schema@.event x WHERE x.id = r.event OFFSET 0) e ON true
-        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND reached AND NOT r.lost
+        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND reached
           AND (r.stream_seq <= stream_last OR r.sent_at <= scope.started_at)
           AND @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
           -- The sequences are sorted, so this is a search by halves.

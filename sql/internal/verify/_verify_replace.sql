@@ -10,8 +10,7 @@ BEGIN
     SELECT * INTO target FROM @schema@.event e WHERE e.id = s.event FOR KEY SHARE;
     IF NOT FOUND THEN
         SELECT * INTO was FROM @schema@.unerased u WHERE u.event_id = s.event_id AND u.stream = s.stream;
-        SELECT * INTO own FROM @schema@.counter c
-        WHERE c.aggregate_type = was.aggregate_type AND c.aggregate_id = was.aggregate_id;
+        SELECT * INTO own FROM @schema@._counter_of(was.aggregate_type, was.aggregate_id);
         -- A compacted stream would end on the marker if the next event cannot follow it.
         IF was.marker IS NULL OR ((@schema@._stream_of(was.aggregate_type)).compacted
                                   AND was.seq < @schema@._last_number(own.ref, own.last_seq)
@@ -21,15 +20,13 @@ BEGIN
         END IF;
         -- A resend may have been queued when it was redacted, and still be in the duplicate window.
         was.generation := greatest(was.generation, s.generation) + 1;
-        RETURN @schema@._requeue(ARRAY[@schema@._erase_revive(own.ref, was)], true);
+        RETURN @schema@._requeue(ARRAY[@schema@._revive_event(own.ref, was)], true);
     ELSIF @schema@._erase_is_replaced(target.ref,
                                       ROW(s.stream, s.event_id, target.seq, s.generation, 0, NULL, NULL, false, NULL)) THEN
         RETURN 0;
     END IF;
-    INSERT INTO @schema@.receipt (event, stream_seq, sent_at, generation, epoch, stream, lost)
-    SELECT target.id, 0, now(), s.generation, i.epoch, s.stream, true FROM @schema@.instance i
-    ON CONFLICT (event, generation) DO UPDATE SET lost = true;
-    DELETE FROM @schema@.queue q WHERE q.ref = target.ref AND q.seq = target.seq AND q.generation <= s.generation;
+    PERFORM @schema@._void_receipt(target.id, s.generation, i.epoch, s.stream) FROM @schema@.instance i;
+    PERFORM @schema@._drop_delivery(target.ref, target.seq, s.generation);
     RETURN @schema@._requeue(ARRAY[target.id], true);
 END
 $$;

@@ -33,11 +33,9 @@ BEGIN
         IF s.kind <> 'duplicated' THEN
             -- Also where the waived message stood in for an absent one. An event that never had a
             -- receipt gets a void one.
-            INSERT INTO @schema@.receipt (event, stream_seq, sent_at, generation, epoch, stream, lost)
-            SELECT e.id, 0, now(), o.generation, (SELECT i.epoch FROM @schema@.instance i), o.stream, true
-            FROM @schema@._verify_same_event(s, s.event) o, @schema@.event e
-            WHERE o.sign = 'absent' AND o.generation = s.generation AND e.id = s.event LIMIT 1 FOR KEY SHARE OF e
-            ON CONFLICT (event, generation) DO UPDATE SET lost = true;
+            PERFORM @schema@._void_receipt(absent.id, s.generation, (SELECT i.epoch FROM @schema@.instance i), absent.stream)
+            FROM (SELECT e.id, o.stream FROM @schema@._verify_same_event(s, s.event) o, @schema@.event e
+                  WHERE o.sign = 'absent' AND o.generation = s.generation AND e.id = s.event LIMIT 1 FOR KEY SHARE OF e) absent;
         END IF;
         IF resend THEN
             SELECT * INTO first_bad FROM @schema@.suspect x

@@ -15,8 +15,8 @@ DECLARE
 BEGIN
     WHILE scope.since IS NOT NULL AND low < high LOOP
         middle := (low + high) / 2;
-        IF (SELECT r.sent_at < scope.since FROM @schema@.receipt r
-            WHERE r.stream = _verify_stream.stream AND r.stream_seq >= middle AND NOT r.lost
+        IF (SELECT r.sent_at < scope.since FROM @schema@._stream_receipts r
+            WHERE r.stream = _verify_stream.stream AND r.stream_seq >= middle
             ORDER BY r.stream_seq LIMIT 1)
         THEN
             low := middle + 1;

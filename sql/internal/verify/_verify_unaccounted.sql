@@ -29,10 +29,10 @@ BEGIN
     WITH unsent AS MATERIALIZED (
         SELECT (SELECT x FROM @schema@.event x
                 WHERE x.id = e.id AND x.skipped_at IS NULL
-                  AND (SELECT true FROM @schema@.queue q WHERE q.ref = x.ref AND q.seq = x.seq) IS NULL) AS e
+                  AND (SELECT true FROM @schema@._queued q WHERE q.ref = x.ref AND q.seq = x.seq) IS NULL) AS e
         FROM @schema@.event e
         WHERE e.id > passed AND e.id <= high
-          AND NOT EXISTS (SELECT FROM @schema@.receipt r WHERE r.event = e.id AND r.event > passed AND r.event <= high)
+          AND NOT EXISTS (SELECT FROM @schema@._receipts r WHERE r.event = e.id AND r.event > passed AND r.event <= high)
     )
     INSERT INTO @schema@.suspect (run, stream, sign, event, generation, event_id, ref, seq, aggregate_type, aggregate_id)
     SELECT run, (@schema@._stream_of((e).aggregate_type)).id, 'absent', (e).id, 0, (e).event_id, (e).ref, (e).seq,

@@ -15,7 +15,7 @@ BEGIN
         RETURN 'altered';
     END IF;
     -- A delivery whose route changed while it was in flight is in two streams, and has its receipt in one.
-    SELECT bool_or(o.sign = 'absent') OR (SELECT r.stream <> s.stream FROM @schema@.receipt r
+    SELECT bool_or(o.sign = 'absent') OR (SELECT r.stream <> s.stream FROM @schema@._receipts r
                                           WHERE r.event = s.event AND r.generation = s.generation) AS left_its_place,
            min(o.stream_seq) FILTER (WHERE o.sign = 'stray') AS first_stray,
            array_agg(o.stream_seq) FILTER (WHERE o.sign IN ('stray', 'altered')) AS places
@@ -26,9 +26,9 @@ BEGIN
     ELSIF s.sign = 'absent' THEN
         RETURN CASE
             WHEN kin.places IS NOT NULL THEN NULL
-            WHEN (SELECT r.lost FROM @schema@.receipt r WHERE r.event = s.event AND r.generation = s.generation)
+            WHEN (SELECT r.lost FROM @schema@._receipts r WHERE r.event = s.event AND r.generation = s.generation)
                 THEN 'resolved'
-            WHEN (SELECT @schema@._verify_had_content(x, r) FROM @schema@.event x, @schema@.receipt r
+            WHEN (SELECT @schema@._verify_had_content(x, r.generation, r.sent_at) FROM @schema@.event x, @schema@._receipts r
                   WHERE x.id = s.event AND r.event = s.event AND r.generation = s.generation) THEN 'redacted'
             ELSE 'missing' END;
     END IF;
@@ -39,7 +39,7 @@ BEGIN
     END IF;
     RETURN (
         SELECT 'out_of_order' FROM @schema@.event before,
-        LATERAL (SELECT r.stream_seq FROM @schema@.receipt r
+        LATERAL (SELECT r.stream_seq FROM @schema@._receipts r
                  WHERE r.event = before.id AND NOT EXISTS (SELECT FROM @schema@._verify_same_event(s, before.id) o
                                                            WHERE o.generation = r.generation AND o.sign = 'absent')
                  UNION ALL

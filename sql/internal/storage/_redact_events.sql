@@ -17,8 +17,7 @@ BEGIN
     LOOP
         redacted := redacted + 1;
         -- If it was parked for its size or headers, the marker will pass.
-        UPDATE @schema@.isolated a SET retry_at = now(), attempts = 0
-        WHERE a.ref = changed.ref AND a.seq = changed.seq AND (a.retry_at IS NULL) IS TRUE;
+        PERFORM @schema@._unpark(changed.ref, changed.seq);
         UPDATE @schema@.queue q SET size = octet_length(changed.marker) WHERE q.ref = changed.ref AND q.seq = changed.seq;
         any_queued := any_queued OR FOUND;
     END LOOP;
