@@ -6,7 +6,7 @@ import time
 
 from support import Lab, wait_until
 from support.env import Env
-from support.history import load_expired, park
+from support.storage import load_expired, park
 
 PADDING = 250
 

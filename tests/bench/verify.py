@@ -29,7 +29,8 @@ WITH added AS (
     FROM generate_series(%(first)s::bigint, %(last)s) n
     RETURNING id, ref, seq
 )
-INSERT INTO outbox.queue (pos, event, ref, seq, size, lane) SELECT id, id, ref, seq, 250, outbox._lane_of(ref) FROM added
+INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
+SELECT id, id, ref, seq, 250, outbox._lane_of(ref) FROM added
 """
 
 

@@ -91,7 +91,7 @@ def settle(stage: Stage, progress: Progress) -> None:
     def finished() -> bool:
         progress.watch("sending the rest")
         assert all(seat.process.running for seat in stage.seats), "a publisher ended by itself"
-        return stage.env.one("SELECT NOT EXISTS (SELECT FROM outbox.queue) AND outbox.replay_status() = '[]'"
+        return stage.env.one("SELECT NOT EXISTS (SELECT FROM outbox._queued) AND outbox.replay_status() = '[]'"
                              " AND NOT EXISTS (SELECT FROM outbox.stream WHERE state <> 'ok')")
     wait_until(finished, "the publishers to finish", 600, 0.5)
     stage.wait_replicas_current()

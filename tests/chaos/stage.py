@@ -112,7 +112,7 @@ class Stage:
     def backlog_exceeds(self, events: int) -> bool:
         """True also while the database is away."""
         try:
-            return bool(self.primary.sql("SELECT 1 FROM outbox.queue OFFSET %s LIMIT 1", [events], self.env.database))
+            return bool(self.primary.sql("SELECT 1 FROM outbox._queued OFFSET %s LIMIT 1", [events], self.env.database))
         except psycopg.OperationalError:
             return True
 

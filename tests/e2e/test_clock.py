@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.env import Env
 from support.faults import wait_shares
 from support.tables import make_accounts
@@ -42,7 +42,7 @@ def test_an_aggregate_that_was_set_aside_goes_on(env, crash):
     env.js.create_stream("OUTBOX", subjects=["outbox.other.>"])
     env.start()
     event = env.emit()
-    wait_until(lambda: env.sql("SELECT 1 FROM outbox.isolated WHERE attempts > 3"), "the event to fail a few times")
+    wait_until(lambda: storage.most_attempts(env) > 3, "the event to fail a few times")
     if crash:
         env.sql("CHECKPOINT")
         env.pg.crash()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.faults import Wire
 
 CROWD = 10_000
@@ -19,10 +19,6 @@ def env(lab):
 def emit_each(env, aggregate_type, prefix, count, event_type="changed"):
     env.sql("SELECT count(outbox.emit(%s, %s || n, %s, '{}'::jsonb)) FROM generate_series(1, %s) n",
             [aggregate_type, prefix, event_type, count])
-
-
-def pending(env):
-    return env.one("SELECT count(*) FROM outbox.queue")
 
 
 def in_crowd(message):
@@ -61,33 +57,22 @@ def unanswered_by_id(env, wire):
     return wire.resume
 
 
-def count_retries(env):
-    """Returns a function that tells how often aggregates of the crowd have failed again after a first try."""
-    env.sql("CREATE SEQUENCE retries;"
-            "CREATE FUNCTION count_retry() RETURNS trigger LANGUAGE plpgsql"
-            " AS $$ BEGIN PERFORM nextval('public.retries'); RETURN NULL; END $$;"
-            "CREATE TRIGGER count_retry AFTER UPDATE ON outbox.isolated FOR EACH ROW"
-            f" WHEN (NEW.ref <= {env.one('SELECT max(ref) FROM outbox.counter')} AND OLD.reason !~ 'earlier events')"
-            " EXECUTE FUNCTION count_retry()")
-    return lambda: env.one("SELECT last_value FROM retries")
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("cause", [uncovered, denied, unanswered, uncovered_by_id, unanswered_by_id])
 def test_aggregates_caught_in_a_freeze_do_not_wait_for_the_crowd(lab, env, cause):
     wire = Wire(lab, env.nats.port)
     mend = cause(env, wire)
-    retries = count_retries(env)
+    retries = storage.count_retries(env)
     publisher = env.start("--ack-timeout", "500ms", *LOGIN, nats_url=wire.url)
     env.wait_state(env.emit("order", 1))
-    wait_until(lambda: env.one("SELECT count(*) FROM outbox.isolated") >= CROWD, "the crowd to be set aside")
+    wait_until(lambda: storage.isolated(env) >= CROWD, "the crowd to be isolated")
 
     env.nats.freeze()
     emit_each(env, "order", "healthy", 200)
-    publisher.wait_for(lambda: env.one("SELECT count(*) FROM outbox.isolated") >= CROWD + 200, "their sends to time out")
+    publisher.wait_for(lambda: storage.isolated(env) >= CROWD + 200, "their sends to time out")
     before = retries()
     env.nats.thaw()
-    wait_until(lambda: pending(env) == CROWD, "the healthy aggregates to be sent", 30)
+    wait_until(lambda: storage.queued(env) == CROWD, "the healthy aggregates to be sent", 30)
     assert retries() - before < CROWD / 10, "they waited in line with the crowd"
 
     mend()
@@ -103,7 +88,7 @@ def test_unanswered_crowd_does_not_take_the_whole_window(lab, env):
     wait_until(lambda: len(wire.sent) == 2048, "the crowd to fill the window")
     emit_each(env, "order", "healthy", 200)
     env.emit_many(500)  # so many that the aggregate is set aside as busy
-    wait_until(lambda: pending(env) == CROWD, "the healthy aggregates to be sent")
+    wait_until(lambda: storage.queued(env) == CROWD, "the healthy aggregates to be sent")
     assert sum(map(in_crowd, list(wire.sent))) == 2048
     assert not publisher.logs("no acknowledgement")
 
@@ -123,6 +108,6 @@ def test_replay_does_not_wait_for_the_crowd(lab, env):
 def test_rows_out_of_order_are_not_sent_so(env):
     """Their positions are swapped, so the scan returns them as a wrong query plan might."""
     env.emit_many(6, aggregates=2)
-    env.sql("UPDATE outbox.queue SET pos = 7 - pos")
+    storage.reverse_positions(env, 6)
     env.drain(*LOGIN)
     env.assert_delivered()

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from support import TO_CLIENT, nats_frames, wait_until
-from support.history import age, mark_sent
+from support import TO_CLIENT, nats_frames, storage, wait_until
+from support.storage import age, mark_sent
 from support.nats_server import tls_config
 from support.system import REPO
 
@@ -165,7 +165,7 @@ def test_a_standby_is_no_place_to_publish_from_and_its_old_snapshot_is_named(lab
 
     primary.sql("SELECT pg_create_physical_replication_slot('reports')")
     standby.settings["primary_slot_name"] = "reports"
-    env.sql("TRUNCATE outbox.event, outbox.queue")
+    storage.drop_unsent_events(env)
     standby.start().wait_caught_up(primary)
     _, pid = hold_snapshot("pg_replication_slots s WHERE s.xmin")
     assert holders(env) == [("slot", pid)]
@@ -363,7 +363,7 @@ def test_a_check_that_cannot_run_is_a_problem_with_its_cause(env):
     env.sql(f"REVOKE EXECUTE ON FUNCTION outbox.snapshot_holders FROM {operator}")
     Report(env, database_url=env.url(operator)).expect("snapshots", "problem", "permission denied.*--grant")
     with env.connect() as blocker:
-        env.sql("LOCK TABLE outbox.queue", conn=blocker)
+        storage.lock_queue(blocker, "ACCESS EXCLUSIVE")
         report = Report(env, env={"PGOPTIONS": "-c lock_timeout=100ms"})
     report.expect("publishers", "problem", "could not be checked.*lock timeout.*locks on the outbox's tables")
     assert report.levels("parked") == {"skipped"} and report.levels("nats") == {"ok"}

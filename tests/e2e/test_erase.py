@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import upgrade
-from support import TO_CLIENT, TO_SERVER, nats_frames, wait_until
+from support import TO_CLIENT, TO_SERVER, nats_frames, storage, wait_until
 from support.audit import assert_clean, assert_names, change_source, changed, compact, nonzero, numbers, plant, verify
 from support.tables import Copy, make_accounts
 
@@ -200,7 +200,7 @@ def test_erasing_beside_traffic_on_the_same_aggregate_spares_later_events_and_lo
             stop.set()
     writer.result()
     emit(env)
-    wait_until(lambda: env.one("SELECT count(*) FROM outbox.queue") == 0, "the queue to empty")
+    wait_until(lambda: storage.queued(env) == 0, "the queue to empty")
     last = env.one("SELECT max(seq) FROM outbox.event")
     assert {m.number for m in copies(env)} == set(range(through + 1, last + 1))
     assert answers(env, env.messages()).count("apply") == last

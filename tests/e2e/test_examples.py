@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from support import wait_until
-from support.history import requeue
+from support.storage import requeue
 from support.system import REPO, clean_environment, run
 
 pytestmark = pytest.mark.extra

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.faults import Wire, last_error, numbers
 
 LARGE = {"pad": "x" * 2000}
@@ -30,11 +30,7 @@ def queue_entries_read(env, publisher):
     publisher.stop()
     wait_until(lambda: not env.sql("SELECT FROM pg_stat_activity WHERE application_name = 'outboxd'"
                                    " AND datname = current_database()"), "the publisher's backend to end")
-    # On PostgreSQL 14 the report goes through a collector, and shows a little later.
-    wait_until(lambda: env.one("SELECT n_tup_del >= (SELECT count(*) FROM outbox.receipt) FROM pg_stat_user_tables"
-                               " WHERE relid = 'outbox.queue'::regclass"), "its report to show")
-    return env.one("SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relid = 'outbox.queue'::regclass") + \
-        env.one("SELECT seq_tup_read FROM pg_stat_user_tables WHERE relid = 'outbox.queue'::regclass")
+    return storage.queue_entries_read(env)
 
 
 def send_singly(env, count):
@@ -140,9 +136,7 @@ def test_a_new_publisher_passes_over_dead_rows_once(lab):
     before = queue_entries_read(env, first)
     env.sql("SELECT setval('outbox.position', 1000000)")
     env.emit_many(10, aggregates=10)
-    env.sql("CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql"
-            " AS 'BEGIN PERFORM pg_sleep(1.1); RETURN NULL; END';"
-            "CREATE TRIGGER slow AFTER INSERT ON outbox.receipt EXECUTE FUNCTION slow()")
+    storage.slow_down_marking(env, 1.1)
     second = env.start("--drain")
     assert second.wait() == 0
     assert 3000 <= queue_entries_read(env, second) - before < 1.5 * 3000

@@ -4,7 +4,8 @@ import psycopg
 import pytest
 
 from support import TO_SERVER, wait_until
-from support.history import age, mark_sent, park, prune, requeue
+from support.history import prune
+from support.storage import age, mark_sent, park, requeue
 
 SECRET = {"email": "ada@example.com"}
 

@@ -3,8 +3,9 @@
 import pytest
 
 import upgrade
-from support import wait_until
-from support.history import age, consume, kept, prune, retention_status
+from support import storage, wait_until
+from support.history import consume, kept, prune, retention_status
+from support.storage import age
 
 
 def publish(env, count=6, by="8 days"):
@@ -157,7 +158,7 @@ def test_a_setting_stored_by_the_first_release_keeps_its_meaning(lab, stored, wa
 
 def test_a_late_event_is_kept_from_when_it_was_sent(env):
     def sent(ago):
-        env.sql("UPDATE outbox.receipt SET sent_at = now() - %s::interval", [ago])
+        storage.set_sent_ago(env, ago)
         return prune(env)["events"]
 
     for name in "ABC":

@@ -6,7 +6,8 @@ import shlex
 import pytest
 
 from support import wait_until
-from support.history import age, consume, kept, prune, retention_status
+from support.history import consume, kept, prune, retention_status
+from support.storage import age
 from support.nats_client import NoResponders
 
 DAY = 86400

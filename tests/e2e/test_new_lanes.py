@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.faults import SECOND, Wire, outlast_duplicate_window, wait_shares
 
 
@@ -15,10 +15,8 @@ def test_read_back_of_one_lane_does_not_pause_the_others(lab, served_first):
     lane_of = dict(env.sql("SELECT aggregate_id, outbox._lane_of(ref) FROM outbox.counter"))
     served, old = (next(name for name in lane_of if lane_of[name] == lane) for lane in (0, 1))
     # Lane 1 is left as by a publisher that died: stored events without receipts, and an old checkpoint.
-    env.sql("WITH gone AS (DELETE FROM outbox.receipt r USING outbox.event e"
-            "              WHERE e.id = r.event AND outbox._lane_of(e.ref) = 1 RETURNING e.id, e.ref, e.seq)"
-            " INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, 1 FROM gone;"
-            "UPDATE outbox.checkpoint SET stream_seq = CASE lane WHEN 0 THEN 12000 ELSE 0 END")
+    storage.unmark(env, "outbox._lane_of(e.ref) = 1")
+    env.sql("UPDATE outbox.checkpoint SET stream_seq = CASE lane WHEN 0 THEN 12000 ELSE 0 END")
     # Each batch that the read-back records takes a while, until `slow` is emptied.
     env.sql("CREATE TABLE slow AS SELECT;"
             "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import TO_SERVER, wait_until
+from support import TO_SERVER, storage, wait_until
 from support.faults import SECOND, Wire, beyond_duplicate_window, journal, outlast_duplicate_window, wait_metric
 from support.faults import wait_shares
 
@@ -188,12 +188,10 @@ def test_read_back_that_is_cut_short_keeps_its_progress(lab):
     env = lab.env(lanes=1)
     env.emit_many(2500, aggregates=500)
     env.drain()
-    in_third_batch = env.one("DELETE FROM outbox.receipt WHERE stream_seq = 2400 RETURNING event")
-    env.sql("INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, 0 FROM outbox.event WHERE id = %s",
-            [in_third_batch])
+    storage.unmark(env, "r.stream_seq = 2400")  # in the third batch
     env.sql("UPDATE outbox.checkpoint SET stream_seq = 100")
     obstacle = env.connect()
-    env.sql("SELECT FROM outbox.queue FOR UPDATE", conn=obstacle)
+    storage.block_marking(obstacle)
     publisher = env.start()
     wait_until(lambda: env.one("SELECT stream_seq FROM outbox.checkpoint") == 2100, "two batches to be passed")
     publisher.kill()

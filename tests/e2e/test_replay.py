@@ -5,7 +5,7 @@ import re
 import psycopg
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.audit import assert_clean, compact, numbers
 
 
@@ -71,7 +71,7 @@ def test_a_replay_survives_killed_publishers_in_order_and_in_bounded_batches(env
     assert "0 of 6000 events sent; waiting for a publisher" in env.run("replay", "--list").stdout
 
     def has_passed(count):
-        assert env.one("SELECT count(*) FROM outbox.queue") <= 500
+        assert storage.queued(env) <= 500
         return env.js.count() > 6000 + count
 
     for count in (200, 1500):

@@ -6,8 +6,9 @@ import threading
 import psycopg
 import pytest
 
-from support import stays_true, wait_until
-from support.history import age, kept, load_expired, mark_sent, park, prune, requeue, retention_status
+from support import stays_true, storage, wait_until
+from support.history import kept, prune, retention_status
+from support.storage import age, load_expired, mark_sent, park, requeue
 
 
 def expired(env, count, aggregate_id="A", by="8 days"):
@@ -26,7 +27,7 @@ def test_only_expired_events_go_and_their_receipts_with_them(env):
     result = prune(env, database_url=env.url(env.role("operator")))
     assert (result["events"], result["payload_bytes"], result["holder"]) == (3, 6, None)
     assert kept(env) == {"A": [4, 5]}
-    assert env.one("SELECT count(*) FROM outbox.receipt") == 2
+    assert storage.receipts(env) == 2
     assert env.one("SELECT through FROM outbox.pruned") == newest
     assert retention_status(env)["pruned_through"] == result["newest_created_at"] == env.one(
         "SELECT outbox._audit_time(%s)", [newest])
@@ -112,8 +113,8 @@ def test_racing_resends_never_lose_their_events(env):
         done.set()
         for thread in threads:
             thread.join()
-    assert env.one("SELECT count(*) FROM outbox.queue") > 0
-    assert env.sql("SELECT event FROM outbox.queue EXCEPT SELECT id FROM outbox.event") == []
+    assert storage.queued(env) > 0
+    assert env.sql("SELECT event FROM outbox._queued EXCEPT SELECT id FROM outbox.event") == []
     assert all(numbers == list(range(numbers[0], 11)) for numbers in kept(env).values())
 
 
@@ -264,7 +265,7 @@ def test_pruning_agrees_with_a_model(env):
         freed, blockers = "event_id = ANY ('{%s}')" % ",".join(b[2] for b in blockers[:20]), blockers[20:]
         mark_sent(env, freed)
         age(env, "1 hour", freed)
-    assert env.one("SELECT count(*) FROM outbox.receipt") == 0
+    assert storage.receipts(env) == 0
 
 
 def test_clean_up_does_not_hurt(lab):

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from support import TO_CLIENT, TO_SERVER, nats_frames, stays_true, wait_until
+from support import TO_CLIENT, TO_SERVER, nats_frames, stays_true, storage, wait_until
 
 # How long a stopping publisher waits for acknowledgements, less the rounding of its clock. Its successor finds the
 # events of later ones by reading the stream back.
@@ -153,7 +153,7 @@ def test_spare_publishers_stand_by(lab):
 
 def test_aggregates_are_spread_over_all_lanes(env):
     env.emit_many(1600, aggregates=1600)
-    counts = [count for count, in env.sql("SELECT count(*) FROM outbox.queue GROUP BY lane")]
+    counts = storage.queued_by_lane(env).values()
     assert len(counts) == 16 and 50 < min(counts) and max(counts) < 150
 
 

@@ -5,29 +5,18 @@ import re
 import psycopg
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 
 
 def status(env, **options):
     return env.one("SELECT outbox.status()", **options)
 
 
-def fill(env, count):
-    """A backlog as emit would leave it, only faster: one event a second, the newest just now."""
-    env.sql("INSERT INTO outbox.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type)"
-            " SELECT n, n, 1, now() - (%s - n) * interval '1 s', lpad(n::text, 32, '0')::uuid, 'order', n, 'placed'"
-            " FROM generate_series(1, %s::integer) n", [count, count])
-    env.sql("INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)"
-            " SELECT id, id, ref, seq, 0, ref % 16 FROM outbox.event ORDER BY id")
-    env.sql("SELECT setval('outbox.position', %s)", [count])
-
-
 def queue_blocks_read(env):
     """The status, and how many times reading it fetched a block of the queue."""
-    counter = "SELECT pg_stat_get_xact_blocks_fetched('outbox.queue'::regclass)"
     with env.connect() as conn:
-        before = env.one(counter, conn=conn)
-        return status(env, conn=conn), env.one(counter, conn=conn) - before
+        before = storage.queue_blocks_fetched(env, conn)
+        return status(env, conn=conn), storage.queue_blocks_fetched(env, conn) - before
 
 
 def test_an_empty_outbox(env):
@@ -51,7 +40,7 @@ def test_a_small_backlog_is_exact_however_far_apart_its_positions(env):
     assert 3600 <= shown["backlog"]["oldest_age_seconds"] < 3900
     assert shown["backlog"]["oldest_created_at"].endswith("Z")
     assert ({lane["lane"]: lane["backlog"] for lane in shown["lanes"] if lane["backlog"]}
-            == dict(env.sql("SELECT lane, count(*) FROM outbox.queue GROUP BY 1")))
+            == storage.queued_by_lane(env))
     assert "1,234 events; the oldest has waited 1" in env.run("status").stdout
 
 
@@ -65,8 +54,8 @@ def test_a_resend_counts_in_the_backlog_but_not_in_its_age(env):
 
 @pytest.mark.slow
 def test_work_is_bounded_for_a_large_backlog_and_under_an_old_snapshot(env):
-    fill(env, 400_000)
-    everything = env.one("SELECT pg_relation_size('outbox.queue') / 8192") * 16  # each lane visits each block
+    storage.load_backlog(env, 400_000)
+    everything = storage.queue_blocks(env) * 16  # each lane visits each block
     shown, blocks = queue_blocks_read(env)
     assert shown["backlog"]["estimated"] and blocks < everything / 5
     assert shown["backlog"]["events"] == pytest.approx(400_000, rel=0.25)
@@ -75,8 +64,8 @@ def test_work_is_bounded_for_a_large_backlog_and_under_an_old_snapshot(env):
 
     holder = env.connect()
     env.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", conn=holder)
-    env.sql("DELETE FROM outbox.queue WHERE pos BETWEEN 2 AND 399990")
-    env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason) VALUES (1, 1, now(), 1, 'too large')")
+    storage.drop_deliveries(env, "event BETWEEN 2 AND 399990")
+    storage.park_queued(env, "event = 1")
     shown, blocks = queue_blocks_read(env)
     assert blocks < everything * 0.7
     assert shown["backlog"]["estimated"] and 10 <= shown["backlog"]["events"] < 100
@@ -95,7 +84,7 @@ def test_parked_events_come_with_reasons_and_stay_text(env):
     assert (shown["parked"]["count"], shown["backlog"]["events"]) == (1, 2)
     assert event["last_error"] == env.one("SELECT last_error FROM outbox.parked")
 
-    env.sql("UPDATE outbox.isolated SET reason = %s", ["cleared\x1b[2J\nBacklog"])
+    storage.set_last_errors(env, "cleared\x1b[2J\nBacklog")
     text = env.run("status").stdout
     assert parked in text and "outboxd retry" in text and "outboxd skip" in text
     assert r"cleared\x1b[2J\x0aBacklog" in text and "\u202e" not in text and "secret_field" not in text
@@ -104,9 +93,8 @@ def test_parked_events_come_with_reasons_and_stay_text(env):
 
 
 def test_many_parked_events_are_counted_but_few_listed(env):
-    fill(env, 3000)
-    env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason)"
-            " SELECT ref, seq, now() + pos * interval '1 ms', lane, 'too large' FROM outbox.queue")
+    storage.load_backlog(env, 3000)
+    storage.park_queued(env)
     parked = env.run("status", "--json", "--limit", "2").json()["parked"]
     assert (parked["count"], parked["estimated"]) == (3000, False)
     assert [event["aggregate_id"] for event in parked["events"]] == ["1", "2"]

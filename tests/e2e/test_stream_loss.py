@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import check_stream, stays_true, wait_until
+from support import check_stream, stays_true, storage, wait_until
 from support.faults import SECOND, Wire, journal, last_error, numbers, steady_load, wait_metric, wait_progress
 from support.faults import wait_settled, wait_shares
 
@@ -20,10 +20,6 @@ def send_around_a_copy(env):
     env.emit_many(30, aggregates=5)
     env.drain()
     return copy
-
-
-def age_receipts(env, through_seq):
-    env.sql("UPDATE outbox.receipt SET sent_at = sent_at - interval '1 hour' WHERE stream_seq <= %s", [through_seq])
 
 
 def test_older_store_is_noticed_at_start_and_mended_before_newer_events(env):
@@ -137,7 +133,7 @@ def test_holder_acts_on_a_loss_that_only_a_newcomer_misses(env):
     env.emit_many(20, aggregates=5)
     env.wait_sent()
     wait_until(lambda: env.one("SELECT min(stream_seq) FROM outbox.checkpoint") == 20, "the holder to come to rest")
-    env.sql("UPDATE outbox.receipt SET stream_seq = 30 WHERE stream_seq = 10")
+    storage.move_receipts(env, {10: 30})
     env.start()
     wait_until(lambda: holder.logs("has lost messages"), "the holder to declare the loss")
     wait_settled(env)
@@ -242,7 +238,7 @@ def test_publisher_killed_while_mending_leaves_one_copy(lab, env):
 def halted(env):
     """A publisher that has halted its stream over 30 lost events, with a newer one waiting."""
     copy = send_around_a_copy(env)
-    age_receipts(env, 30)
+    storage.age_receipts(env, through_seq=30)
     env.nats.put_back(copy)
     publisher = env.start(listen=True)
     wait_metric(publisher, "outboxd_streams_halted")
@@ -290,7 +286,7 @@ def test_on_loss_continue_resends_only_what_is_inside_the_window(env):
     env.configure(on_loss="continue")
     env.emit_many(4)
     env.drain()
-    age_receipts(env, 2)
+    storage.age_receipts(env, through_seq=2)
     env.js.delete_stream()
     env.emit()
     env.drain()

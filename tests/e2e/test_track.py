@@ -5,6 +5,7 @@ import hashlib
 import psycopg
 import pytest
 
+from support import storage
 from support.tables import Transfers, changes, fold, live_rows, make_accounts
 
 pytestmark = pytest.mark.no_c
@@ -249,7 +250,8 @@ MEDDLERS = {
 def test_the_last_event_matches_the_live_row_whatever_the_applications_triggers_do(env):
     for meddler, (when, action) in MEDDLERS.items():
         for name in ("a_first", "z_last"):
-            env.sql("DROP TABLE IF EXISTS accounts; DELETE FROM outbox.event; DELETE FROM outbox.queue")
+            env.sql("DROP TABLE IF EXISTS accounts")
+            storage.drop_unsent_events(env)
             make_accounts(env, 0)
             env.sql(f"""INSERT INTO accounts VALUES (1, 100), (2, 100);
                 CREATE OR REPLACE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS
@@ -264,8 +266,7 @@ def test_the_last_event_matches_the_live_row_whatever_the_applications_triggers_
                 writer.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; " + statement)
             writer.commit()
             assert fold(changes(env)) == live_rows(env), (meddler, name)
-            assert env.one("SELECT bool_and(q.size = length(e.payload)) FROM outbox.queue q"
-                           " JOIN outbox.event e ON e.id = q.event")
+            assert storage.sizes_match_payloads(env)
 
 
 def test_shifting_keys_and_many_changes_of_one_row_stay_in_order(env):

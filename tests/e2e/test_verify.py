@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from support import wait_until
+from support import storage, wait_until
 from support.audit import assert_clean, assert_names, changed, find, named, nonzero, numbers, plant, rebuild, verify
 
 
@@ -80,7 +80,7 @@ def test_order_is_checked_when_stream_and_receipts_agree(env):
     """As a publisher without the one-in-flight rule would leave them."""
     first, second, third, fourth = published(env, 4, 1)
     rebuild(env, [first, third, second, fourth])
-    env.sql("UPDATE outbox.receipt SET stream_seq = 5 - stream_seq WHERE stream_seq IN (2, 3)")
+    storage.move_receipts(env, {2: 3, 3: 2})
     report = assert_names(env, [("out_of_order", third.event_id)])
     assert (report["verified"], report["streams"][0]["ranges_inspected"]) == (3, 0)
 
@@ -88,7 +88,7 @@ def test_order_is_checked_when_stream_and_receipts_agree(env):
 def test_an_event_that_left_the_queue_unsent_is_missing(env):
     published(env, 3, 1)
     dropped = env.emit("order", 1)
-    env.sql("DELETE FROM outbox.queue")
+    storage.drop_deliveries(env)
     assert assert_names(env, [("missing", dropped)])["findings"][0]["stream_seq"] is None
     assert_names(env, [("missing", dropped)], "--since", "1h")
     assert "neither sent nor queued for OUTBOX" in env.run("verify", "--repair").stdout
@@ -146,7 +146,7 @@ def test_every_kind_at_once_can_be_accepted(env):
     plant_every_kind(env)
     assert verify(env, "--accept-loss")["resolution"] == {"action": "accept_loss", "findings": 5, "queued": 0}
     assert len(journal(env, "accept_loss")[0]["event_ids"]) == 5
-    assert env.one("SELECT count(*) FROM outbox.queue") == 0
+    assert storage.queued(env) == 0
     assert assert_clean(env)["excused"]["resolved"] >= 3
     env.emit("order", 6)
     env.drain()
@@ -219,7 +219,7 @@ def test_a_lost_end_is_resolved(env, flag, noticed):
     assert ("lost data and was halted" if noticed else "has lost its end") in env.run("verify", flag).stdout
     assert env.sql("SELECT state, era FROM outbox.stream") == [("ok", 1)]
     env.wait_state(newer) if noticed else env.drain()
-    wait_until(lambda: env.one("SELECT count(*) FROM outbox.queue") == 0, "the queue to empty")
+    wait_until(lambda: storage.queued(env) == 0, "the queue to empty")
     messages = env.messages()
     assert numbers(messages, 1) == ([1, 2, 3, 4, 5] if flag == "--repair" else [1, 2, 5])
     report = assert_clean(env, verified=17 if flag == "--repair" else 9)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import TO_CLIENT, TO_SERVER, nats_frames, wait_until
+from support import TO_CLIENT, TO_SERVER, nats_frames, storage, wait_until
 from support.audit import assert_clean, assert_names, change_source, compact, nonzero, replay_after_compaction, verify
 
 
@@ -139,7 +139,7 @@ def test_a_repair_that_times_out_leaves_the_stream_halted_for_the_next(env):
     env.js.delete_stream()
     env.js.create_stream()
     with env.connect() as blocker:
-        blocker.execute("LOCK TABLE outbox.queue IN SHARE MODE")
+        storage.lock_queue(blocker, "SHARE")
         late = env.run("verify", "--repair", code=3, env={"PGOPTIONS": "-c lock_timeout=100"})
     assert late.stdout == "" and "lock timeout" in late.stderr
     assert env.one("SELECT state FROM outbox.stream") == "halted"

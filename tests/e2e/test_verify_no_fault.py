@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import TO_CLIENT, nats_frames, stays_true, wait_until
+from support import TO_CLIENT, nats_frames, stays_true, storage, wait_until
 from support.audit import SECOND, assert_clean, assert_names, changed, compact, find, nonzero, plant
 from support.audit import change_source, replay_after_compaction, verify
-from support.history import requeue
+from support.storage import requeue
 
 
 def excused(env, verified):
@@ -215,7 +215,7 @@ def test_no_false_alarm_beside_traffic_replays_and_pruning(env, compacted):
         connection = env.connect(autocommit=True)
         while not stop.wait(0.005):
             # At the publishers' pace: behind a growing backlog, replays would hold pruning back for good.
-            if env.one("SELECT count(*) FROM outbox.queue", conn=connection) < 200:
+            if storage.queued(env, conn=connection) < 200:
                 env.emit_many(20, aggregates=20, conn=connection)
 
     def tend():

@@ -6,7 +6,7 @@ import pytest
 
 from support import wait_until
 from support.audit import SECOND, assert_clean, assert_names, nonzero, plant, verify
-from support.history import age
+from support.storage import age
 
 
 def published(env, count=20):

@@ -95,7 +95,7 @@ def wait_shares(env: Env, shares: Sequence[int]) -> None:
 
 def wait_settled(env: Env, timeout: float = 60) -> None:
     """Until nothing is queued, resends included, and no stream is being mended."""
-    wait_until(lambda: env.one("SELECT NOT EXISTS (SELECT FROM outbox.queue)"
+    wait_until(lambda: env.one("SELECT NOT EXISTS (SELECT FROM outbox._queued)"
                                " AND NOT EXISTS (SELECT FROM outbox.stream WHERE state <> 'ok')"),
                "every delivery to be made", timeout, 0.1)
 
@@ -139,6 +139,6 @@ def steady_load(env: Env, batch: int = 50, aggregates: int = 20, pause: float = 
 
 def wait_progress(env: Env, count: int = 200) -> None:
     """Until `count` more deliveries are marked sent."""
-    marked = "SELECT count(*) FROM outbox.receipt"
+    marked = "SELECT count(*) FROM outbox._receipts"
     goal = env.one(marked) + count
     wait_until(lambda: env.one(marked) >= goal, f"{count} more events to be sent", interval=0.1)

@@ -1,4 +1,4 @@
--- Deletes all positions of a consumer name that is no longer used, frees the name, and returns how many.
+-- Forgets what a consumer that is no longer used has applied, frees its name, and returns of how many aggregates.
 CREATE OR REPLACE FUNCTION @schema@.forget(consumer text) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -1,5 +1,5 @@
--- Gives up the events missing before a message, so that accept will apply it. Returns how many numbers
--- were passed over, or 1 where a new epoch leaves that unknown: 0, with nothing changed, if accept would not have answered 'gap'.
+-- Gives up the events missing before a message, so that accept will apply it. Returns how many numbers were passed
+-- over (1 if a new epoch leaves that unknown), or 0, with nothing changed, if accept would not have answered 'gap'.
 CREATE OR REPLACE FUNCTION @schema@.seek(consumer text, headers jsonb) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

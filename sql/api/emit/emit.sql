@@ -1,8 +1,8 @@
 -- Records a JSON event in the caller's transaction and returns its event_id.
--- These run with the caller's rights, because casting the id to text can run the caller's code.
 CREATE OR REPLACE FUNCTION @schema@.emit(aggregate_type text, aggregate_id anycompatible, event_type text,
                                          payload text, headers jsonb DEFAULT NULL,
                                          idempotency_key text DEFAULT NULL) RETURNS uuid
+-- Each form runs with the caller's rights, because casting the id to text can run the caller's code.
 LANGUAGE plpgsql AS $$
 BEGIN
     RETURN @schema@._append(aggregate_type, aggregate_id::pg_catalog.text, event_type, payload::pg_catalog.json,

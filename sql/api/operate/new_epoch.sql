@@ -1,5 +1,5 @@
 -- Starts a new epoch and returns it. Publishers do this when the database may have gone back in time.
--- Events that it inherited may have reached consumers already, so they keep their epoch and count as duplicates there.
+-- Events from before a restore may have reached consumers already, so they keep their epoch and count as duplicates there.
 CREATE OR REPLACE FUNCTION @schema@.new_epoch(reason text, at_least integer DEFAULT NULL) RETURNS integer
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

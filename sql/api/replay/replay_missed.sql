@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION @schema@.replay_missed(consumer text, dry_run boolean DEFAULT false) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 SET plan_cache_mode = force_custom_plan
--- hold warns of any time behind the pruned events, but the consumer has held these.
+-- hold would warn that some of these events may have been pruned, but the consumer has held them.
 SET client_min_messages = error AS $$
 DECLARE
     job @schema@.replay_job;

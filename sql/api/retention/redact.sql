@@ -1,4 +1,4 @@
--- Erases a settled event's payload and headers, on record. A resend carries a marker in their place.
+-- Erases a sent or skipped event's payload and headers, on record. A resend carries a marker in their place.
 -- The idempotency key stays, so that a repeated emit cannot bring the data back, unless `erase_key`.
 -- Returns false if there was nothing left to erase. Doctor and verify report the copies in the streams
 -- until verify --repair or erase has deleted them.

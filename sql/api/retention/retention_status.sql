@@ -1,4 +1,4 @@
--- The retention settings, every hold and watched consumer, and which of them holds pruning back.
+-- The retention settings, every hold and followed consumer, and which of them holds pruning back.
 -- docs/retention.md describes the result.
 CREATE OR REPLACE FUNCTION @schema@.retention_status() RETURNS jsonb
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET timezone = 'UTC'

@@ -1,7 +1,8 @@
 -- A tracked row as it was at a time, or NULL if there was none. The key is a value; or, as it must be for
 -- several columns, a ROW, a JSON array in key order, or a JSON object like an event's "key".
--- It reads the table with the caller's rights. STABLE, so that events and table are of one moment.
+-- It reads the table with the caller's rights.
 CREATE OR REPLACE FUNCTION @schema@.state_at("table" regclass, key anycompatible, at timestamptz) RETURNS jsonb
+-- STABLE, so that events and table are of one moment.
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off AS $$
 DECLARE
     sql record := @schema@._snapshot_sql(@schema@._tracked_table("table"));

@@ -1,4 +1,4 @@
--- Which event a message carries, as a row of outbox.acceptance. `flat` comes from flatten_headers.
+-- Which event a message carries, as a row of outbox.acceptance. `flat` comes from _flatten_headers.
 CREATE OR REPLACE FUNCTION @schema@._read_headers(consumer text, flat jsonb) RETURNS @schema@.acceptance
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION @schema@._append(aggregate_type text, aggregate_id te
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     body bytea := CASE WHEN content_type IS NULL THEN convert_to(json_payload::text, 'UTF8') ELSE raw_payload END;
-    twin uuid;
+    earlier uuid;
 BEGIN
     -- Short printable ASCII passes on one test; anything else gets the full checks.
     IF (aggregate_type || aggregate_id || event_type COLLATE "C" !~ '[^ -~]'
@@ -37,14 +37,14 @@ BEGIN
     END IF;
     IF idempotency_key IS NOT NULL THEN
         PERFORM @schema@._check_name('idempotency_key', idempotency_key);
-        -- The lock makes an uncommitted twin finish first.
+        -- If another transaction has used this key and not yet ended, the lock waits for it.
         idempotency_key := (CASE WHEN current_setting('transaction_isolation') = 'serializable'
                                  THEN @schema@._count_serializable(aggregate_type, aggregate_id, 0)
                                  ELSE @schema@._lock_counter(aggregate_type, aggregate_id) END).ref
                            || ':' || idempotency_key;
-        twin := @schema@._find_repeat(idempotency_key, event_type, body, content_type);
-        IF twin IS NOT NULL THEN
-            RETURN twin;
+        earlier := @schema@._find_repeat(idempotency_key, event_type, body, content_type);
+        IF earlier IS NOT NULL THEN
+            RETURN earlier;
         END IF;
     END IF;
     RETURN @schema@._store_event(aggregate_type, aggregate_id, event_type, body, content_type, headers,

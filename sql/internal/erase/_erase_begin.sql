@@ -1,4 +1,4 @@
--- Begins an erasure, which doctor reports until erase_finish has found it complete. Returns what to look for:
+-- Begins an erasure, which doctor reports until _erase_finish has found it complete. Returns what to look for:
 --   sources   the values of ce-source that this outbox has used
 --   used      the streams that it has ever sent to, as far as the database knows
 --   pruned    whether the aggregate has had events that are no longer kept

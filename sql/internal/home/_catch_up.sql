@@ -1,5 +1,5 @@
 -- Raises each sequence above the rows that it numbered, which a move by logical replication leaves undone, and notes
--- where the inherited events end. Whoever draws from a sequence calls keep_in_step first, so nobody draws meanwhile.
+-- where the inherited events end. Whoever draws from a sequence calls _keep_in_step first, so nobody draws meanwhile.
 CREATE OR REPLACE FUNCTION @schema@._catch_up() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE

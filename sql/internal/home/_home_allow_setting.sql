@@ -1,4 +1,4 @@
--- The home's say in a change of a shared setting, which configure is about to make.
+-- Called before configure changes a setting. Refuses a new `source` once the old one has been used, and notes a new `stream`.
 CREATE OR REPLACE FUNCTION @schema@._home_allow_setting(name text, previous text, value text) RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
@@ -9,7 +9,7 @@ BEGIN
            OR value COLLATE "C" ~ '#.*#|^(?![A-Za-z][A-Za-z0-9+.-]*:)[^/?#]*:' THEN
             PERFORM @schema@._reject('source', 'must be a URI reference, such as /shop/orders or urn:shop, as CloudEvents asks');
         END IF;
-        -- Waits for a heartbeat that is about to say so.
+        -- Waits for a heartbeat that is about to record the source as used.
         PERFORM FROM @schema@.standing FOR UPDATE;
         IF EXISTS (SELECT FROM @schema@.standing s WHERE s.used)
            OR EXISTS (SELECT FROM @schema@.counter) AND EXISTS (SELECT FROM @schema@.lane l WHERE l.holder IS NOT NULL) THEN

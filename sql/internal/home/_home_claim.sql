@@ -1,4 +1,4 @@
--- What a publisher tells another database's publisher that asks about this source. See home_meet.
+-- What a publisher tells another database's publisher that asks about this source. See _home_meet.
 CREATE OR REPLACE FUNCTION @schema@._home_claim() RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

@@ -1,5 +1,5 @@
 -- Whether a logical copy inherited no event, and a source that nobody chose. It then needs no operator.
--- `used` speaks for the counters while a restore is still loading them.
+-- While a restore is still loading the counters, only `used` shows that there were events.
 CREATE OR REPLACE FUNCTION @schema@._home_is_template() RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 BEGIN

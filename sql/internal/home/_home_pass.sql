@@ -1,4 +1,4 @@
--- Ends the home check of the run `boot`, with what the streams showed (see home_judge). `whole` is false if a stream
+-- Ends the home check of the run `boot`, with what the streams showed (see _home_judge). `whole` is false if a stream
 -- may have held more than could be read. Returns the epoch that it started, with the reason, if it started one.
 CREATE OR REPLACE FUNCTION @schema@._home_pass(boot bigint, whole boolean, known_epoch integer, unknown_epoch integer,
                                                unknown_us bigint) RETURNS json

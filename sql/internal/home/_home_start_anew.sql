@@ -1,4 +1,4 @@
--- Makes this database the home of a new source, which owes nothing to the streams of the old one.
+-- Makes this database the home of a new source, and forgets what it knew of the old one's streams.
 CREATE OR REPLACE FUNCTION @schema@._home_start_anew() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,7 +1,7 @@
 -- A publisher's heartbeat: renews its lease, saves its checkpoints, hands back the lanes in
 -- `releases`, ends leases that have run out, and claims free lanes up to an even share.
 -- One that is not `ready` gets no share while another is, and one whose `notes` call it a stray gets none.
--- With lease_ms = 0 it leaves instead. Returns what it holds now.
+-- With lease_ms = 0 it leaves instead. Returns the lanes that it owns now.
 CREATE OR REPLACE FUNCTION @schema@._heartbeat(publisher uuid, name text, version text, ready boolean,
                                                lease_ms integer, boot bigint, revision bigint, lanes smallint[],
                                                tokens bigint[], streams smallint[], stream_seqs bigint[],
@@ -23,7 +23,7 @@ BEGIN
     END IF;
     PERFORM @schema@._follow_clock();
     this_boot := @schema@._current_boot();
-    home := @schema@._home_beat();
+    home := @schema@._home_heartbeat();
 
     -- Waits for whoever is ending this lease, and then finds its lanes gone.
     INSERT INTO @schema@.publisher AS p (id, joined_at, expires_at, ready, name, version, notes)

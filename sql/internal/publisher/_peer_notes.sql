@@ -1,5 +1,5 @@
 -- The notes of the other publishers, with their age, if this one wants them or any has a claim; else NULL.
--- Strays have no say, nor has a publisher that has been silent for 5 s of a longer lease.
+-- It leaves out strays, and any publisher that has been silent for 5 s of a longer lease.
 CREATE OR REPLACE FUNCTION @schema@._peer_notes(publisher uuid, wanted boolean) RETURNS json
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,9 +1,8 @@
 -- All that a process needs to turn events into messages, as of one revision.
 -- NULL when the seed rows are gone.
 CREATE OR REPLACE FUNCTION @schema@._topology() RETURNS json
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN (SELECT json_build_object(
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT json_build_object(
         'revision', i.revision,
         'epoch', i.epoch,
         'inherited_through', i.inherited_through,
@@ -23,6 +22,5 @@ BEGIN
                                     ORDER BY s.id) FROM @schema@.stream s))
     FROM @schema@.instance i
     WHERE @schema@._get_setting('source') IS NOT NULL
-      AND EXISTS (SELECT FROM @schema@.lane) AND EXISTS (SELECT FROM @schema@.stream));
-END
+      AND EXISTS (SELECT FROM @schema@.lane) AND EXISTS (SELECT FROM @schema@.stream)
 $$;

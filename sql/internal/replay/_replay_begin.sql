@@ -3,7 +3,7 @@ CREATE OR REPLACE FUNCTION @schema@._replay_begin(aggregate_type text, aggregate
                                                   since timestamptz, until timestamptz, dry_run boolean) RETURNS jsonb
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 SET plan_cache_mode = force_custom_plan
--- hold warns of any time behind the pruned events; replay_check_kept knows whether it matters.
+-- hold warns if `since` lies among the pruned events; only _replay_check_kept knows whether it matters.
 SET client_min_messages = error AS $$
 #variable_conflict use_variable
 DECLARE

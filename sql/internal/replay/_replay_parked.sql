@@ -1,8 +1,7 @@
 -- Whether a resend of an event in a replay's selection waits in a parked aggregate.
 CREATE OR REPLACE FUNCTION @schema@._replay_parked(job @schema@.replay_job) RETURNS boolean
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
         SELECT FROM (
             -- Resends go first, so an aggregate whose next delivery is none has none, however long its queue.
             SELECT a.ref FROM @schema@._isolated a
@@ -15,6 +14,5 @@ BEGIN
                    AND (SELECT @schema@._replay_selects(e, job.aggregate_type, job.event_type, job.since, job.until)
                         FROM @schema@.event e WHERE e.id = q.event)
                    AND (job.floors IS NULL OR @schema@._replay_reaches(q.event, job.floors))
-                 LIMIT 1) resend);
-END
+                 LIMIT 1) resend)
 $$;

@@ -2,9 +2,7 @@
 -- `since` is the created_at of the first event that each needs.
 CREATE OR REPLACE FUNCTION @schema@._consumer_status() RETURNS TABLE (name text, since timestamptz, capped boolean,
                                                                       more jsonb)
-LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN QUERY
+LANGUAGE sql STABLE AS $$
     SELECT c.name, (SELECT e.created_at FROM @schema@.event e WHERE e.id = needed.event), c.capped_seq > c.cleared_seq,
            jsonb_build_object(
                'stream', s.name, 'stream_seq', c.stream_seq, 'problem', c.problem, 'denied', c.denied,
@@ -27,6 +25,5 @@ BEGIN
         SELECT r.event, r.sent_at FROM @schema@._stream_receipts r
         WHERE r.stream = c.stream
           AND r.stream_seq > greatest(c.cleared_seq, CASE WHEN NOT c.missed THEN m.stream_seq END)
-        ORDER BY r.stream_seq LIMIT 1) needed ON true;
-END
+        ORDER BY r.stream_seq LIMIT 1) needed ON true
 $$;

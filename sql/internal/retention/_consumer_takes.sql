@@ -1,4 +1,4 @@
--- Whether a consumer gets an event, given filter_pattern of its filters and of its stream's subjects.
+-- Whether a consumer gets an event, given _filter_pattern of its filters and of its stream's subjects.
 -- If the server has renamed the event's subject, that cannot be told, and the answer is yes.
 CREATE OR REPLACE FUNCTION @schema@._consumer_takes(event bigint, taken text, stored text) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$

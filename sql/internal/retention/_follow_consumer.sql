@@ -2,7 +2,7 @@
 --
 -- NATS moves a consumer past messages that expired or were purged, as if it had read them. So where a
 -- stretch that has left the stream was passed since the last reading, the consumer's acknowledgements
--- must account for it. If they do not, or it has not got there yet, gone_seq rises, and trace_consumer
+-- must account for it. If they do not, or it has not got there yet, gone_seq rises, and _trace_consumer
 -- finds out whether it needs any of those events.
 CREATE OR REPLACE FUNCTION @schema@._follow_consumer(INOUT known @schema@.consumer_hold, seen @schema@.consumer_reading,
                                                      stream @schema@.stream_reading, era integer)

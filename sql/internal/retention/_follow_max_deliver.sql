@@ -1,4 +1,4 @@
--- Part of follow_consumer: notices that NATS has given up on messages under max_deliver. It does not say on which,
+-- Part of _follow_consumer: notices that NATS has given up on messages under max_deliver. It does not say on which,
 -- so all that were delivered since the last reading without a doubt count as missed.
 --
 -- There are two signs. The floor stands below the deliveries although none is in flight, until the next

@@ -1,5 +1,5 @@
--- Ends a round of prune_report, given every consumer that was reported: [{"stream": id, "name"}]. Forgets
--- the others, and returns `floors` for prune_step as an array literal: each stream is held at its slowest
+-- Ends a round of _prune_report, given every consumer that was reported: [{"stream": id, "name"}]. Forgets
+-- the others, and returns `floors`, the sequences up to which _prune_step may prune, as an array literal: each stream is held at its slowest
 -- consumer, and whole if one could not be read. With a stale `revision`, all are held whole.
 CREATE OR REPLACE FUNCTION @schema@._prune_floors(revision bigint, reported json) RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$

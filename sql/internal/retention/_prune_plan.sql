@@ -1,9 +1,8 @@
 -- What a process needs before it prunes: whose positions to read, in which streams, as of one revision.
 -- `last` is the newest id so far, at which a command stops even while events keep expiring.
 CREATE OR REPLACE FUNCTION @schema@._prune_plan() RETURNS json
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
-BEGIN
-    RETURN json_build_object(
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
+    SELECT json_build_object(
         'revision', (SELECT i.revision FROM @schema@.instance i),
         'last', @schema@._last_position(),
         'forever', @schema@._get_setting('retention') = 'forever',
@@ -15,6 +14,5 @@ BEGIN
                                      ORDER BY r.stream_seq DESC LIMIT 1),
                         'in_use', s.name = @schema@._get_setting('stream')
                                   OR s.name IN (SELECT r.stream FROM @schema@.routing r)) ORDER BY s.id)
-                    FROM @schema@.stream s));
-END
+                    FROM @schema@.stream s))
 $$;

@@ -1,5 +1,5 @@
 -- Prunes what may go among the first events with ids in (after, through]. Returns the id up to which
--- it looked, what went, and a description of what stayed. The caller holds prune_lock.
+-- it looked, what went, and a description of what stayed. The caller holds _prune_lock.
 CREATE OR REPLACE FUNCTION @schema@._prune_range(after bigint, through bigint, expired timestamptz, cutoff timestamptz,
                                                  cap timestamptz, quiet timestamptz, floors bigint[],
                                                  OUT looked bigint, OUT pruned json, OUT kept @schema@.prune_leftover)
@@ -9,7 +9,7 @@ DECLARE
     troubled smallint[];
     seen record;
     locked bigint[];
-    doomed bigint[];
+    deletable bigint[];
 BEGIN
     -- No loss can be declared between this look at the streams and the commit.
     LOCK TABLE @schema@.stream IN ROW SHARE MODE;
@@ -36,18 +36,18 @@ BEGIN
     IF seen.ids IS NOT NULL THEN
         locked := ARRAY(SELECT e.id FROM @schema@.event e WHERE e.id = ANY (seen.ids) FOR UPDATE SKIP LOCKED);
         -- A new snapshot: a requeue that came before the locks is seen now, and a later one waits.
-        doomed := ARRAY(
+        deletable := ARRAY(
             SELECT v.id FROM (
                 SELECT c.id, bool_and(c.id IN (SELECT unnest(locked)) AND (
                            SELECT true FROM @schema@._queued q WHERE q.ref = c.ref AND q.seq = c.seq) IS NULL)
                        OVER (PARTITION BY c.ref ORDER BY c.seq ROWS UNBOUNDED PRECEDING) AS goes
                 FROM unnest(seen.ids, seen.refs, seen.seqs) c (id, ref, seq)) v
             WHERE v.goes);
-        IF cardinality(doomed) < cardinality(seen.ids) THEN
+        IF cardinality(deletable) < cardinality(seen.ids) THEN
             kept := ROW(looked, after, NULL::xid8, NULL::smallint, NULL::bigint, NULL::timestamptz);
         END IF;
-        IF cardinality(doomed) > 0 THEN
-            pruned := @schema@._prune_events(doomed, floors);
+        IF cardinality(deletable) > 0 THEN
+            pruned := @schema@._prune_events(deletable, floors);
         END IF;
     END IF;
 END

@@ -1,6 +1,6 @@
 -- One step of pruning, of a few milliseconds, in a READ COMMITTED transaction of its own.
 -- With `sweep` NULL it moves the front on. Otherwise it comes back to the first leftover range that
--- ends after that id. `floors` were read under `revision` (see prune_plan). The result's `state` is:
+-- ends after that id. `floors` were read under `revision` (see _prune_plan). The result's `state` is:
 --   more    call again; when sweeping, with `next`. `progress` is false if the step changed nothing
 --   done    the front has reached events that are too young, or the sweep its end
 --   busy    another step, or a transaction that sets a hold, is under way

@@ -1,4 +1,4 @@
--- Checks a value of one of setting_list's kinds, and returns it as it is stored.
+-- Checks a value of one of _setting_list's kinds, and returns it as it is stored.
 CREATE OR REPLACE FUNCTION @schema@._check_setting(name text, kind text, value text) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,4 +1,4 @@
--- The shared settings, each declared once. `kind` picks the check in check_setting.
+-- The shared settings, each declared once. `kind` picks the check in _check_setting.
 CREATE OR REPLACE FUNCTION @schema@._setting_list()
 RETURNS TABLE (name text, default_value text, kind text, description text)
 LANGUAGE sql IMMUTABLE AS $$

@@ -34,7 +34,7 @@ BEGIN
                 burst = least(numbers + CASE WHEN c.xact = excluded.xact THEN c.burst ELSE 0 END, 31)
         RETURNING c.ctid AS address, c AS counter INTO counted;
     END IF;
-    -- For record_change: the aggregate's last event in this transaction is no newer than that row.
+    -- For _record_change: the aggregate's last event in this transaction is no newer than that row.
     PERFORM set_config(slot, counted.address::text, true),
             set_config('outbox.counter_before', CASE WHEN (counted.counter).burst > 1 THEN earlier::text END, true);
     RETURN counted.counter;

@@ -2,8 +2,8 @@
 -- 'pending', else 'parked' if only parked aggregates have such events, else 'none'.
 -- Resends count whenever they were queued, since a drain must not end on a half-mended stream
 -- or a half-done replay.
--- `floors` has, for each lane from 0, a position up to which all is settled or set aside. It spares
--- a walk over dead rows, and holds only for the server's run `boot`.
+-- `floors` has, for each lane from 0, a position up to which all is settled or isolated. It spares
+-- a walk over dead rows, and is valid only in the server's run `boot`.
 CREATE OR REPLACE FUNCTION @schema@._drain_remaining(upto bigint, boot bigint, floors bigint[]) RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 BEGIN

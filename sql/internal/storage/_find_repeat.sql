@@ -3,20 +3,20 @@
 CREATE OR REPLACE FUNCTION @schema@._find_repeat(scoped_key text, event_type text, payload bytea, content_type text)
 RETURNS uuid LANGUAGE plpgsql @plan_by_index@ AS $$
 DECLARE
-    twin @schema@.event;
+    earlier @schema@.event;
 BEGIN
     IF current_setting('transaction_isolation') = 'serializable' THEN
-        twin := coalesce(@schema@._probe_event(NULL, scoped_key), @schema@._probe_event(NULL, @schema@._erased_key(scoped_key)));
+        earlier := coalesce(@schema@._probe_event(NULL, scoped_key), @schema@._probe_event(NULL, @schema@._erased_key(scoped_key)));
     ELSE
-        SELECT * INTO twin FROM @schema@.event e
+        SELECT * INTO earlier FROM @schema@.event e
         WHERE e.idempotency_key IN (scoped_key COLLATE "C", @schema@._erased_key(scoped_key) COLLATE "C");
     END IF;
-    IF twin.id IS NOT NULL AND twin.redacted_at IS NULL
-       AND (twin.event_type, twin.payload, twin.content_type) IS DISTINCT FROM (event_type, payload, content_type)
+    IF earlier.id IS NOT NULL AND earlier.redacted_at IS NULL
+       AND (earlier.event_type, earlier.payload, earlier.content_type) IS DISTINCT FROM (event_type, payload, content_type)
     THEN
         RAISE EXCEPTION 'outbox: idempotency_key was already used on this aggregate, for event % with other content',
-            twin.event_id USING ERRCODE = 'unique_violation';
+            earlier.event_id USING ERRCODE = 'unique_violation';
     END IF;
-    RETURN twin.event_id;
+    RETURN earlier.event_id;
 END
 $$;

@@ -1,4 +1,4 @@
--- What is sent for an event. A payload above max_payload stays here, as it could only be refused.
+-- What is sent for an event. A payload above max_payload stays here, as it could only be rejected.
 -- `predecessor` is the epoch and id of the event before it, which matter once there has been a second epoch.
 -- Written to be inlined; LIMIT keeps it a lookup by key whatever the statistics say.
 CREATE OR REPLACE FUNCTION @schema@._message_of(event bigint, max_payload integer)

@@ -1,4 +1,4 @@
--- Wakes dozing publishers when this transaction commits. Polling alone is correct, only slower.
+-- Ends the idle wait of publishers when this transaction commits. Polling alone is correct, only slower.
 CREATE OR REPLACE FUNCTION @schema@._notify_publishers() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,4 +1,4 @@
--- Takes the next number and time of an aggregate whose counter has stopped counting (see store).
+-- Takes the next number and time of an aggregate whose counter has stopped counting (see _store_event).
 -- The first later transaction brings the counter up to date.
 CREATE OR REPLACE FUNCTION @schema@._number_past_burst(aggregate_type text, aggregate_id text,
                                                        OUT ref bigint, OUT seq bigint, OUT uncounted boolean,

@@ -1,5 +1,5 @@
 -- The kept event that has this id, or else this scoped idempotency key, for a SERIALIZABLE writer, who
--- must not read an index (see count_serializable). It inserts a row that claims the id or key, and deletes
+-- must not read an index (see _count_serializable). It inserts a row that claims the id or key, and deletes
 -- it again if that worked. Otherwise the upsert hands over the event, and locks it.
 CREATE OR REPLACE FUNCTION @schema@._probe_event(wanted_id uuid, scoped_key text) RETURNS @schema@.event
 LANGUAGE plpgsql @plan_by_index@ AS $$

@@ -1,4 +1,4 @@
--- Deletes events that prune_range has chosen and locked, with their receipts, and records what others
+-- Deletes events that _prune_range has chosen and locked, with their receipts, and records what others
 -- must still know of them. Returns what went; `capped` counts those that a holder still wanted.
 CREATE OR REPLACE FUNCTION @schema@._prune_events(ids bigint[], floors bigint[]) RETURNS json
 LANGUAGE plpgsql AS $$

@@ -1,4 +1,4 @@
--- Makes idle publishers look closely until this transaction has ended. They watch the position.
+-- Draws a position, which makes publishers scan until this transaction has ended.
 CREATE OR REPLACE FUNCTION @schema@._request_scan() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN

@@ -1,6 +1,6 @@
 -- Queues a new generation of settled events, given by their internal ids, and returns how many.
 -- Events that are queued already, or were skipped without a marker, are left out.
--- With `through`, each is followed by all later events of its aggregate (see settle).
+-- With `through`, each is followed by all later events of its aggregate (see _settle).
 CREATE OR REPLACE FUNCTION @schema@._requeue(events bigint[], through boolean) RETURNS bigint
 LANGUAGE plpgsql @plan_in_order@ AS $$
 DECLARE
@@ -23,7 +23,7 @@ BEGIN
         WHERE (SELECT true FROM @schema@.queue q WHERE q.ref = e.ref AND q.seq = e.seq) IS NULL
         ON CONFLICT DO NOTHING
         RETURNING ref, lane
-    ), set_aside AS (
+    ), isolating AS (
         -- Their positions are no longer in number order, so the lane's scan must not serve them.
         INSERT INTO @schema@.isolated AS a (ref, lane, retry_at)
         SELECT DISTINCT added.ref, added.lane, now() FROM added ORDER BY 1

@@ -16,7 +16,7 @@ DECLARE
     own_time timestamptz;
     own_pos bigint;
     past_burst boolean := false;
-    dozing boolean;
+    must_notify boolean;
     ignored boolean := @schema@._keep_in_step();
 BEGIN
     IF current_setting('transaction_isolation') = 'serializable' THEN
@@ -41,12 +41,12 @@ BEGIN
     INSERT INTO @schema@.event (id, ref, seq, created_at, event_id, given_id, uncounted, aggregate_type,
                                 aggregate_id, event_type, payload, content_type, headers, idempotency_key)
     VALUES (nextval('@schema@.position'), own_ref, own_seq, own_time, own_id, _store_event.event_id IS NOT NULL,
-            past_burst, _store_event.aggregate_type, _store_event.aggregate_id, _store_event.event_type, _store_event.payload, _store_event.content_type,
-            _store_event.headers, scoped_key)
-    RETURNING id, id <= pg_sequence_last_value('@schema@.bell') INTO own_pos, dozing;
+            past_burst, _store_event.aggregate_type, _store_event.aggregate_id, _store_event.event_type,
+            _store_event.payload, _store_event.content_type, _store_event.headers, scoped_key)
+    RETURNING id, id <= pg_sequence_last_value('@schema@.bell') INTO own_pos, must_notify;
     INSERT INTO @schema@.queue (pos, event, ref, seq, size, lane)
     VALUES (own_pos, own_pos, own_ref, own_seq, @schema@._message_size(payload, headers), @schema@._lane_of(own_ref));
-    IF dozing THEN
+    IF must_notify THEN
         PERFORM @schema@._notify_publishers();
     END IF;
     RETURN own_id;

@@ -1,4 +1,4 @@
--- What store does, for many rows of a tracked table at once. The ids must differ, and the caller
+-- What _store_event does, for many rows of a tracked table at once. The ids must differ, and the caller
 -- holds a lock that keeps each row's writers out.
 CREATE OR REPLACE FUNCTION @schema@._store_rows(rel regclass, deleted boolean, ids text[], payloads text[]) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp

@@ -2,7 +2,7 @@
 -- It is a transaction of its own, so that several connections can work on ranges side by side.
 CREATE OR REPLACE FUNCTION @schema@._backfill_plan(rel regclass, row_count integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off SET lock_timeout = '1s'
-SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+@plan_by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
     sql record := @schema@._snapshot_sql(@schema@._tracked_table(rel));
     state @schema@.backfill := @schema@._backfill_lock(rel);

@@ -6,7 +6,7 @@
 -- covers what breaks that rule (DDL, or an emit under the table's name) long before a deadlock check.
 CREATE OR REPLACE FUNCTION @schema@._backfill_step(rel regclass) RETURNS integer
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off SET lock_timeout = '100ms'
-SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off SET jit = off AS $$
+@plan_by_index@ SET enable_bitmapscan = off SET enable_sort = off AS $$
 DECLARE
     part @schema@.backfill_range;
     sql record;
@@ -18,7 +18,7 @@ DECLARE
     payloads text[];
     present bigint;
     passed text[];
-    -- See only_for.
+    -- See _only_for.
     ignored text;
 BEGIN
     part := @schema@._backfill_take(rel);

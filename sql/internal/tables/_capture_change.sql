@@ -1,7 +1,7 @@
 -- The row trigger of a tracked table. Its arguments are the aggregate type, the key's columns as of track,
 -- and the choice of columns if there is one.
 -- It never queries the table, since planning a query can run functions of the table's owner.
--- STABLE on purpose: record_change needs the snapshot of the statement that changed the row.
+-- STABLE on purpose: _record_change needs the snapshot of the statement that changed the row.
 CREATE OR REPLACE FUNCTION @schema@._capture_change() RETURNS trigger
 LANGUAGE plpgsql STABLE SECURITY DEFINER
 SET search_path = pg_catalog, pg_temp @exact_text@ @plan_by_index@ SET plan_cache_mode = force_generic_plan AS $$

@@ -1,6 +1,6 @@
 -- One value as JSON text, or NULL. What JSON would not keep exactly is a string of its text form.
 --
--- This and key_part run with the outbox owner's rights on other people's types, so they never cast a value,
+-- This and _key_part run with the outbox owner's rights on other people's types, so they never cast a value,
 -- and give to_json only built-in types: either could call a function of the type's owner. concat uses the
 -- type's output function, which only a superuser can define. The caller pins the settings that it reads.
 CREATE OR REPLACE FUNCTION @schema@._cell(value anyelement) RETURNS text

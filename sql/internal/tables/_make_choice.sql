@@ -1,4 +1,4 @@
--- Checks track's `columns` or `exclude`, and returns it in the form that chosen_columns reads.
+-- Checks track's `columns` or `exclude`, and returns it in the form that _chosen_columns reads.
 CREATE OR REPLACE FUNCTION @schema@._make_choice(rel regclass, columns text[], exclude text[]) RETURNS jsonb
 LANGUAGE plpgsql STABLE AS $$
 DECLARE

@@ -4,7 +4,7 @@
 -- A `fresh` mirror needs nothing from before the last complete backfill.
 CREATE OR REPLACE FUNCTION @schema@._mirror_gap(rel regclass, stream text, firsts bigint[], lasts bigint[], fresh boolean)
 RETURNS text LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET enable_seqscan = off SET enable_hashjoin = off SET enable_mergejoin = off SET jit = off AS $$
+@plan_by_index@ SET enable_hashjoin = off SET enable_mergejoin = off AS $$
 DECLARE
     entry @schema@.tracked := @schema@._tracked_table(rel);
     own_stream smallint := (SELECT s.id FROM @schema@.stream s WHERE s.name = _mirror_gap.stream);

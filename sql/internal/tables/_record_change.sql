@@ -14,7 +14,7 @@ DECLARE
         convert_to(@schema@._change_payload(key, before, after, json_nulls), 'UTF8'), NULL, NULL, NULL, NULL);
     counter_before tid;
 BEGIN
-    -- Without reading an index: see count_serializable. The aggregate had no event in this transaction,
+    -- Without reading an index: see _count_serializable. The aggregate had no event in this transaction,
     -- or none that is newer than a row which the statement's snapshot shows.
     IF maybe_late AND current_setting('transaction_isolation') = 'serializable' THEN
         counter_before := nullif(current_setting('outbox.counter_before'), '');

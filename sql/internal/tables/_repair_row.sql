@@ -9,7 +9,7 @@ DECLARE
     own_key text;
     payload text;
     within text := @schema@._key_range_sql(rel, key, key, true);
-    -- See only_for.
+    -- See _only_for.
     ignored text;
 BEGIN
     EXECUTE format('SELECT FROM %s r WHERE %s', rel, within);
@@ -21,7 +21,7 @@ BEGIN
                    sql.key, sql.image, sql.json_nulls, rel, within) INTO payload;
     ignored := @schema@._store_rows(rel, payload IS NULL, ARRAY[own_id],
                                     ARRAY[coalesce(payload, @schema@._change_payload(own_key, NULL, NULL, NULL))]);
-    -- record_reconcile makes all of a run's repairs durable.
+    -- _record_reconcile makes all of a run's repairs durable.
     PERFORM set_config('synchronous_commit', 'off', true);
 END
 $$;

@@ -1,5 +1,5 @@
 -- SQL expressions on a row r of a tracked table: its key as an array of text, its aggregate id, and the
--- JSON of its key and columns, with json_nulls. They give what capture_change gives.
+-- JSON of its key and columns, with json_nulls. They give what _capture_change gives.
 -- `key_order` lists the key's columns.
 CREATE OR REPLACE FUNCTION @schema@._snapshot_sql(entry @schema@.tracked, OUT key_order text, OUT key_text text,
                                                   OUT id text, OUT key text, OUT image text, OUT json_nulls text)

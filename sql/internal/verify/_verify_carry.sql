@@ -1,5 +1,5 @@
 -- Takes over into a run the open findings in its scope that it cannot judge again, because the event has been
--- pruned or the message has left the stream's front. Time resolves nothing. Returns their kinds with counts.
+-- pruned or the message has left the stream's front. So they stay open. Returns their kinds with counts.
 CREATE OR REPLACE FUNCTION @schema@._verify_carry(run uuid, stream smallint, start_seq bigint, stream_first bigint)
 RETURNS TABLE (verdict text, count bigint)
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$

@@ -1,4 +1,4 @@
--- Whether a message with this digest (of verify_record) is the event as it was or is to be sent.
+-- Whether a message with this digest (of _verify_record) is the event as it was or is to be sent.
 -- Blanks around a header's value do not count, as clients drop them.
 CREATE OR REPLACE FUNCTION @schema@._verify_content(e @schema@.event, stream_seq bigint, generation integer, digest bytea)
 RETURNS boolean

@@ -1,9 +1,9 @@
 -- What a suspect comes to, once the whole stream has been read: a kind of finding, a reason that
--- is no fault, `verified` for a message that has only moved, or NULL if another row speaks for it.
+-- is no fault, `verified` for a message that has only moved, or NULL if another suspect covers it.
 CREATE OR REPLACE FUNCTION @schema@._verify_verdict(s @schema@.suspect) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    kin record;
+    related record;
 BEGIN
     IF s.sign IN ('unknown', 'unerased') THEN
         RETURN s.sign;
@@ -19,13 +19,13 @@ BEGIN
                                           WHERE r.event = s.event AND r.generation = s.generation) AS left_its_place,
            min(o.stream_seq) FILTER (WHERE o.sign = 'stray') AS first_stray,
            array_agg(o.stream_seq) FILTER (WHERE o.sign IN ('stray', 'altered')) AS places
-    INTO kin FROM @schema@._verify_same_event(s, s.event) o WHERE o.generation = s.generation;
+    INTO related FROM @schema@._verify_same_event(s, s.event) o WHERE o.generation = s.generation;
 
     IF s.sign = 'stray' THEN
-        RETURN CASE WHEN kin.left_its_place AND kin.first_stray = s.stream_seq THEN 'verified' ELSE 'duplicated' END;
+        RETURN CASE WHEN related.left_its_place AND related.first_stray = s.stream_seq THEN 'verified' ELSE 'duplicated' END;
     ELSIF s.sign = 'absent' THEN
         RETURN CASE
-            WHEN kin.places IS NOT NULL THEN NULL
+            WHEN related.places IS NOT NULL THEN NULL
             WHEN (SELECT r.lost FROM @schema@._receipts r WHERE r.event = s.event AND r.generation = s.generation)
                 THEN 'resolved'
             WHEN (SELECT @schema@._verify_had_content(x, r.generation, r.sent_at) FROM @schema@.event x, @schema@._receipts r
@@ -34,7 +34,7 @@ BEGIN
     END IF;
 
     -- A message that is named for something else already is not also out of order.
-    IF s.stream_seq = ANY (kin.places) AND (kin.left_its_place AND kin.first_stray = s.stream_seq) IS NOT TRUE THEN
+    IF s.stream_seq = ANY (related.places) AND (related.left_its_place AND related.first_stray = s.stream_seq) IS NOT TRUE THEN
         RETURN NULL;
     END IF;
     RETURN (

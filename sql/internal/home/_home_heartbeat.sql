@@ -1,5 +1,5 @@
--- The heartbeat's part in knowing the home. A tenant made from a template gets a source of its own here.
-CREATE OR REPLACE FUNCTION @schema@._home_beat() RETURNS jsonb
+-- Returns _home_status for a heartbeat. If the database was made from an unused template, it first gets a source of its own.
+CREATE OR REPLACE FUNCTION @schema@._home_heartbeat() RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
     ignored boolean := @schema@._keep_in_step();
