@@ -203,7 +203,8 @@ def test_an_event_that_holds_no_row_is_passed_with_a_warning_and_repaired(lab, e
     copy.fill()
     env.sql("UPDATE accounts SET balance = 1 WHERE id = 1")
     env.sql("SELECT outbox.skip(event_id, 'test') FROM outbox.events WHERE state = 'pending'")
-    env.sql("SELECT outbox._store_event('public.accounts', '2', 'updated', '{}', NULL, NULL, NULL, NULL)")  # as 0.1.0 allowed
+    # As 0.1.0 allowed.
+    env.sql("SELECT outbox._store_event('public.accounts', '2', 'updated', '{}', NULL, NULL, NULL, NULL)")
     env.drain()
     assert copy.mirror().stderr.count("holds no row") == 2
     assert copy.reconcile("--repair").json()["examples"] == [{"key": ["1"], "difference": "changed"}]
