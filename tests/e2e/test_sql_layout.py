@@ -12,6 +12,8 @@ SQL = REPO / "sql"
 # Without their comments.
 SOURCES = {str(path.relative_to(SQL)): re.sub(r"(?m)^\s*--.*", "", path.read_text()) for path in SQL.rglob("*.sql")}
 STORAGE, MIGRATIONS = "internal/storage/", "migrations/"
+# These are installed before storage's views, so they cannot read those.
+EARLY_VIEWS = {"api/emit/events.view.sql", "api/operate/parked.view.sql"}
 PUBLIC = {path.name.split(".")[0] for path in SQL.glob("api/*/*.sql")} | {"installed"}
 OBJECTS = """SELECT proname, obj_description(oid, 'pg_proc') FROM pg_proc WHERE pronamespace = 'outbox'::regnamespace
              UNION ALL SELECT relname, obj_description(oid, 'pg_class') FROM pg_class
@@ -29,7 +31,7 @@ def files_with(pattern):
 def test_only_storage(pattern):
     found = files_with(pattern)
     assert found
-    assert {name for name in found if not name.startswith((STORAGE, MIGRATIONS))} == set()
+    assert {name for name in found if not name.startswith((STORAGE, MIGRATIONS))} <= EARLY_VIEWS
 
 
 def test_nothing_writes_through_a_private_view():

@@ -74,7 +74,7 @@ def test_a_compacted_stream_and_a_lost_one(env):
     compact(env, "outbox.{event_type}")
     assert_linear(env, emit(ROWS // 2), DRAIN, VERIFY, env.js.delete_stream,
                   lambda: compact(env, "outbox.{event_type}"), DRAIN, VERIFY)
-    assert env.js.count() == ROWS
+    assert env.js.stream_info("OUTBOX")["state"]["last_seq"] == ROWS
 
 
 def test_an_erasure_of_pruned_and_kept_events(env):
