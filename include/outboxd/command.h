@@ -31,8 +31,7 @@ struct arguments;
 
 struct command {
     const char *name;
-    const char *operands; /* as help shows them; NULL if it takes none */
-    int operands_least;
+    const char *operands; /* as help shows them, in [ ] if none is needed; NULL if it takes none */
     int operands_most;
     const char *summary;
     const char *details;  /* lines of at most 100 columns; may be NULL */

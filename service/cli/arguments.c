@@ -249,8 +249,7 @@ bool arguments_prepare(struct arguments *arguments, struct error *error)
             return reject(arguments, (*flag)->name, "true or false", error);
     }
     const struct command *command = arguments->command;
-    if (command->operands_least > 0 &&
-        arguments_operand(arguments, (size_t)command->operands_least - 1) == NULL)
+    if (command->operands != NULL && command->operands[0] != '[' && arguments_operand(arguments, 0) == NULL)
         return error_set(error, ERROR_USAGE, "too few arguments: outboxd %s %s", command->name,
                          command->operands);
     if (arguments_operand(arguments, (size_t)command->operands_most) != NULL)

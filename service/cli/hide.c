@@ -16,7 +16,7 @@ static char *value_of(const struct flag *flag, char **argv)
     return *rest == '=' ? rest + 1 : *rest == '\0' ? argv[1] : NULL;
 }
 
-/* A URL stays only if it has neither a login nor parameters, since it tells processes apart. */
+/* A URL without a login or parameters is left visible, since it helps to tell processes apart. */
 static bool is_secret(const struct flag *flag, const char *value)
 {
     return strcmp(flag->argument, "SECRET") == 0 ||

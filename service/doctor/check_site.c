@@ -1,4 +1,5 @@
-#include "check_site.h"
+/* Whether publishers would take the NATS system that `doctor` reaches for the outbox's own. */
+#include "checkup.h"
 
 #include "outboxd/node.h"
 #include "outboxd/proof.h"

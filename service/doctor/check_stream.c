@@ -1,10 +1,8 @@
 /* The checks of one stream that events are sent to. */
-#include "check_site.h"
 #include "checkup.h"
 
 #include "outboxd/memory.h"
 #include "outboxd/reader.h"
-#include "outboxd/stream.h"
 
 #include <stdio.h>
 

@@ -4,6 +4,7 @@
 #include "outboxd/doctor.h"
 #include "outboxd/json.h"
 #include "outboxd/status.h"
+#include "outboxd/stream.h"
 #include "outboxd/topology.h"
 
 #include <inttypes.h>
@@ -71,6 +72,10 @@ void check_audits(struct checkup *checkup, const cJSON *status);
 void check_channel(struct checkup *checkup, struct broker *broker);
 void check_nats(struct checkup *checkup, const struct broker_config *config);
 void check_stream(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream);
+/* Reports a problem, and returns false, if publishers would serve nothing at this NATS system, or would leave
+ * a missing stream to its owner. `info` is NULL for a stream that does not exist. */
+bool check_site(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream,
+                const struct stream_info *info);
 
 /* What CloudEvents' headers can add to an event, with the longest names in their longest encoding. */
 #define ENVELOPE_MAX_BYTES 4608

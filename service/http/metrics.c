@@ -180,9 +180,9 @@ static void add_member(struct scrape *scrape, const cJSON *object)
     const char *const *names = scrape->metric->labels;
     const char *labels[5] = {NULL};
     for (size_t i = 0; i < COUNT_OF(scrape->metric->labels) && names[i] != NULL; i++) {
-        /* The label "stream" takes its value from the member "name". */
+        bool by_name = strcmp(names[i], "consumer") == 0 || strcmp(scrape->metric->part, "streams") == 0;
         labels[2 * i] = names[i];
-        labels[2 * i + 1] = json_text(object, strcmp(names[i], "stream") == 0 ? "name" : names[i]);
+        labels[2 * i + 1] = json_text(object, by_name ? "name" : names[i]);
     }
     const cJSON *value = json_member(object, scrape->metric->member);
     if (cJSON_IsNumber(value) || cJSON_IsBool(value))
@@ -240,13 +240,8 @@ static void write_holder(struct scrape *scrape)
 static void write_consumers(struct scrape *scrape)
 {
     const cJSON *each;
-    cJSON_ArrayForEach (each, json_member(status_part(scrape), "holds")) {
-        const cJSON *value = json_member(each, scrape->metric->member);
-        const char *labels[] = {"stream", json_text(each, "stream"), "consumer", json_text(each, "name"),
-                                NULL};
-        if (cJSON_IsNumber(value) || cJSON_IsBool(value))
-            add_sample(scrape, "", labels, cJSON_IsNumber(value) ? value->valuedouble : cJSON_IsTrue(value));
-    }
+    cJSON_ArrayForEach (each, json_member(status_part(scrape), "holds"))
+        add_member(scrape, each);
 }
 
 static void write_unread(struct scrape *scrape)
@@ -259,7 +254,8 @@ static void write_unread(struct scrape *scrape)
         add_plain(scrape, unread);
 }
 
-#define CONSUMERS(member_name) .write = write_consumers, .part = "retention", .member = (member_name)
+#define CONSUMERS(member_name)                                                                               \
+    .write = write_consumers, .part = "retention", .member = (member_name), .labels = {"stream", "consumer"}
 #define COUNTER(field) .write = write_counter, .offset = offsetof(struct stats, field)
 #define GAUGE(field) .write = write_gauge, .offset = offsetof(struct stats, field)
 #define STATUS(part_name, member_name) .write = write_member, .part = (part_name), .member = (member_name)

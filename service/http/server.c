@@ -24,7 +24,7 @@ enum {
 };
 
 struct client {
-    TAILQ_ENTRY(client) link;
+    TAILQ_ENTRY(client) entry;
     struct http_server *server;
     struct evhttp_connection *connection;
     struct event *deadline;
@@ -47,7 +47,7 @@ static void on_closed(struct evhttp_connection *connection, void *argument)
 {
     struct client *client = argument;
     evhttp_connection_set_closecb(connection, NULL, NULL);
-    TAILQ_REMOVE(&client->server->clients, client, link);
+    TAILQ_REMOVE(&client->server->clients, client, entry);
     client->server->client_count--;
     event_free(client->deadline);
     free(client);
@@ -82,7 +82,7 @@ static void track_newcomer(evutil_socket_t unused, short what, void *argument)
     REQUIRE(client->deadline != NULL);
     timer_start_ms(client->deadline, CONNECTION_MS);
     evhttp_connection_set_closecb(connection, on_closed, client);
-    TAILQ_INSERT_TAIL(&server->clients, client, link);
+    TAILQ_INSERT_TAIL(&server->clients, client, entry);
     if (++server->client_count > CONNECTIONS_MAX)
         evhttp_connection_free(TAILQ_FIRST(&server->clients)->connection);
 }

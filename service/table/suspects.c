@@ -9,7 +9,6 @@
 #include "outboxd/text.h"
 #include "statement.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {

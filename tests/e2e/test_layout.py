@@ -61,3 +61,20 @@ def test_libpq_and_nats_c_have_one_home_each_and_the_relay_has_no_io():
     assert users("<libpq") == {("service", "pg")}
     assert users("<nats/") == {("service", "nats")}
     assert ("service", "relay") not in users('(<(event2|sys/socket|time|unistd|pthread)|"outboxd/(clock|task|log))')
+
+
+def sql_on_the_outbox(source):
+    """The strings that call or query something in the schema. A message may show a command in backticks."""
+    tokens = re.findall(r"""(?s)/\*.*?\*/|'(?:\\.|[^'\\])'|((?:"(?:\\.|[^"\\])*"\s*)+)""", source)
+    strings = ["".join(re.findall(r'"((?:\\.|[^"\\])*)"', adjacent)) for adjacent in tokens]
+    return [text for text in strings
+            if re.search(r"outbox\.\w+\(|\b(FROM|JOIN|INTO|UPDATE|TABLE) outbox\.|::outbox\.|@schema@",
+                         re.sub(r'`[^`]*`|psql .*?\\n', "", text))]
+
+
+def test_only_the_store_holds_sql_that_names_the_schema():
+    for sql in '"SELECT outbox.status()"', '"SELECT id FROM "\n "outbox.parked"', '"%soutbox._key_part(%s)"':
+        assert sql_on_the_outbox(sql)
+    for path, text in SOURCES.items():
+        if FOLDERS[path] != "store":
+            assert not sql_on_the_outbox(text) and "STORE_SCHEMA" not in text, path

@@ -30,7 +30,6 @@ static bool run(const struct arguments *arguments, struct error *error)
 const struct command command_backfill = {
     .name = "backfill",
     .operands = "TABLE",
-    .operands_least = 1,
     .operands_most = 1,
     .summary = "Emit a snapshot event for each row of a tracked table",
     .details = "The application keeps writing meanwhile. If it is stopped, it resumes where it was.\n"

@@ -69,7 +69,6 @@ static bool run(const struct arguments *arguments, struct error *error)
 const struct command command_confirm = {
     .name = "confirm",
     .operands = "moved|copy|nats",
-    .operands_least = 1,
     .operands_most = 1,
     .summary = "Say whether a restored or cloned database is the outbox's new home, or a copy",
     .details =

@@ -40,7 +40,6 @@ static bool run(const struct arguments *arguments, struct error *error)
 const struct command command_mirror = {
     .name = "mirror",
     .operands = "TABLE",
-    .operands_least = 1,
     .operands_most = 1,
     .summary = "Keep a copy of a tracked table in another database, from the stream",
     .details = "It creates the copy if there is none, and stores its position beside it, in the same\n"

@@ -60,7 +60,6 @@ static bool run(const struct arguments *arguments, struct error *error)
 const struct command command_reconcile = {
     .name = "reconcile",
     .operands = "TABLE",
-    .operands_least = 1,
     .operands_most = 1,
     .summary = "Compare a tracked table with its copy, and mend what differs",
     .details = "Both may be written meanwhile. Exits 0 if they agree or all was repaired, 1 if they differ,\n"

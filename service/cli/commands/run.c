@@ -51,7 +51,7 @@ static bool start_monitor(const struct arguments *arguments, struct publisher *p
     error_wrap(error, "cannot listen on %s", listen);
     if (arguments_given(arguments, "listen"))
         return false;
-    /* A second publisher on one machine should just work. */
+    /* Without --listen this is no error, so that a second publisher can run on one machine. */
     log_warn("%s. Going on without probes and metrics; --listen picks another address", error->text);
     *error = (struct error){0};
     return true;
