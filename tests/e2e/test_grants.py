@@ -33,10 +33,11 @@ RELATIONS = {
     "consumer": {"SELECT accepted"},
 }
 # The levels of applications. A function that is added here widens them.
-PINNED = {"writer": {"emit", "emit_bytes", "append"}, "consumer": {"accept", "seek", "forget"}}
+PINNED = {"writer": {"emit", "emit_bytes", "_append"}, "consumer": {"accept", "seek", "forget"}}
 # What stores, rewrites or numbers events on trust, or hands out access.
-OF_NO_LEVEL = {"store", "record_change", "capture_change", "capture_adopted", "insert_event", "save_acceptance", "seed",
-               "note", "grant_access", "revoke_access", "restore_access", "change_access", "apply_access"}
+OF_NO_LEVEL = {"_store_event", "_record_change", "_capture_change", "_capture_adopted", "_insert_event",
+               "_save_acceptance", "_seed", "_write_journal", "grant_access", "revoke_access", "restore_access",
+               "_change_access", "_apply_access"}
 
 
 def privileges(env, role):
