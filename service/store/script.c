@@ -26,6 +26,7 @@ enum definition {
     DEFINES_NOTHING,
     DEFINES_FUNCTIONS,
     DEFINES_TRIGGER,
+    DEFINES_PRIVATE_VIEW,
     DEFINES_VIEW,
 };
 
@@ -33,9 +34,9 @@ static enum definition definition_of(const struct asset *asset)
 {
     if (!is_in(asset, "sql/api/") && !is_in(asset, "sql/internal/") && !is_in(asset, "sql/access.sql"))
         return DEFINES_NOTHING;
-    return strstr(asset->path, ".view.") != NULL      ? DEFINES_VIEW
-           : strstr(asset->path, ".trigger.") != NULL ? DEFINES_TRIGGER
-                                                      : DEFINES_FUNCTIONS;
+    if (strstr(asset->path, ".view.") != NULL)
+        return is_in(asset, "sql/api/") ? DEFINES_VIEW : DEFINES_PRIVATE_VIEW;
+    return strstr(asset->path, ".trigger.") != NULL ? DEFINES_TRIGGER : DEFINES_FUNCTIONS;
 }
 
 /* The schema version that a file of sql/migrations belongs to, which its name begins with. Else 0. */

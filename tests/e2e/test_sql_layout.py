@@ -12,8 +12,6 @@ SQL = REPO / "sql"
 # Without their comments.
 SOURCES = {str(path.relative_to(SQL)): re.sub(r"(?m)^\s*--.*", "", path.read_text()) for path in SQL.rglob("*.sql")}
 STORAGE, MIGRATIONS = "internal/storage/", "migrations/"
-# These are installed before storage's views, so they cannot read those.
-EARLY_VIEWS = {"api/emit/events.view.sql", "api/operate/parked.view.sql"}
 PUBLIC = {path.name.split(".")[0] for path in SQL.glob("api/*/*.sql")} | {"installed"}
 OBJECTS = """SELECT proname, obj_description(oid, 'pg_proc') FROM pg_proc WHERE pronamespace = 'outbox'::regnamespace
              UNION ALL SELECT relname, obj_description(oid, 'pg_class') FROM pg_class
@@ -31,7 +29,7 @@ def files_with(pattern):
 def test_only_storage(pattern):
     found = files_with(pattern)
     assert found
-    assert {name for name in found if not name.startswith((STORAGE, MIGRATIONS))} <= EARLY_VIEWS
+    assert {name for name in found if not name.startswith((STORAGE, MIGRATIONS))} == set()
 
 
 def test_nothing_writes_through_a_private_view():
@@ -42,7 +40,7 @@ def test_only_one_file_of_the_tests_names_storage_s_tables():
     """The benchmarks load and measure the tables themselves."""
     naming = {path.name for path in (REPO / "tests").rglob("*.py")
               if path.parent.name != "bench" and re.search(r"outbox\.(queue|receipt|isolated)\b", path.read_text())}
-    assert naming - {"test_wrong_nats.py"} == {"storage.py"}
+    assert naming == {"storage.py"}
 
 
 def test_public_objects_have_a_comment_and_all_others_an_underscore(env):
@@ -58,5 +56,4 @@ def test_only_the_first_release_spells_the_schema_s_name(env):
     # The hold of a replay is named outbox.replay.ID.
     found = files_with(rf"\boutbox\.({'|'.join(names)})\b(?!\.)")
     assert "migrations/001_outbox.sql" in found
-    # 002_manifest.sql lists what that release installed.
-    assert {name for name in found if not name.startswith(("migrations/001_", "migrations/002_manifest"))} == set()
+    assert {name for name in found if not name.startswith("migrations/001_")} == set()

@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from support import stays_true, wait_until
+from support import stays_true, storage, wait_until
 from support.faults import journal, lane_shares, last_error, steady_load, wait_progress, wait_settled, wait_shares
 
 STRAY = "may be the wrong system or account.*outboxd confirm nats"
@@ -58,9 +58,9 @@ def test_stray_beside_a_healthy_publisher_serves_nothing(env, other, there):
 def test_stray_that_starts_alone_serves_nothing_and_says_why(env, other, receipts):
     send_some(env)
     if receipts == "old":
-        env.sql("UPDATE outbox.receipt SET sent_at = sent_at - interval '1 hour'")
+        storage.age_receipts(env)
     elif receipts == "pruned":
-        env.sql("DELETE FROM outbox.receipt")
+        storage.drop_receipts(env)
     elif receipts == "of the first release":
         env.sql("SELECT outbox._forget_nats()")
     waiting = env.emit()
@@ -152,7 +152,7 @@ def confirm(env, code=0):
 def test_deliberate_move_to_an_empty_system(env, other, history):
     send_some(env)
     if history != "recent":
-        env.sql("UPDATE outbox.receipt SET sent_at = sent_at - interval '1 hour'")
+        storage.age_receipts(env)
     assert "no publisher is connected" in confirm(env, code=3).stderr
     old = env.start()
     wait_shares(env, [16])

@@ -18,7 +18,7 @@ SELECT e.event_id,
        (SELECT s.name FROM @schema@.stream s WHERE s.id = r.stream) AS stream,
        nullif(r.stream_seq, 0) AS stream_seq,
        CASE WHEN q.queued THEN coalesce(
-                (SELECT a.reason FROM @schema@.isolated a WHERE a.ref = e.ref AND a.seq = e.seq),
+                (SELECT a.reason FROM @schema@._isolated a WHERE a.ref = e.ref AND a.seq = e.seq),
                 (SELECT s.last_error FROM @schema@.stream s WHERE s.name = coalesce(
                     (SELECT t.stream FROM @schema@.routing t WHERE t.aggregate_type = e.aggregate_type),
                     (SELECT v.value FROM @schema@.setting v WHERE v.name = 'stream'), 'OUTBOX')))
@@ -30,9 +30,9 @@ SELECT e.event_id,
 FROM @schema@.event e
 -- The planner copies these to where they are used, so each is looked up only if it matters.
 CROSS JOIN LATERAL (
-    SELECT (SELECT true FROM @schema@.queue x WHERE x.ref = e.ref AND x.seq = e.seq) IS NOT NULL AS queued,
-           (SELECT a.seq = e.seq AND a.retry_at IS NULL FROM @schema@.isolated a WHERE a.ref = e.ref) IS TRUE AS parked) q
-LEFT JOIN LATERAL (SELECT x.sent_at, x.stream, x.stream_seq FROM @schema@.receipt x
+    SELECT (SELECT true FROM @schema@._queued x WHERE x.ref = e.ref AND x.seq = e.seq) IS NOT NULL AS queued,
+           (SELECT a.seq = e.seq AND a.parked FROM @schema@._isolated a WHERE a.ref = e.ref) IS TRUE AS parked) q
+LEFT JOIN LATERAL (SELECT x.sent_at, x.stream, x.stream_seq FROM @schema@._receipts x
                    WHERE x.event = e.id AND x.lost IS NOT TRUE ORDER BY x.generation DESC LIMIT 1) r ON true;
 
 CREATE OR REPLACE TRIGGER insert_event INSTEAD OF INSERT ON @schema@.events
