@@ -38,3 +38,9 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page():
                 assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], \
                     (page.name, path, anchor)
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`((?:sql|service|include)/[^`]*)`", (REPO / "docs/architecture.md").read_text())
+    assert len(named) > 30
+    assert [path for path in named if not (REPO / path).exists()] == []
