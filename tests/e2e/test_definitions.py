@@ -14,14 +14,14 @@ from support import REPO, wait_until
 VERSION = max(int(path.name[:3]) for path in (REPO / "sql/migrations").iterdir())
 DAMAGE = {
     "DROP FUNCTION outbox.retry_all": "retry_all",
-    "CREATE OR REPLACE FUNCTION outbox._caller() RETURNS name LANGUAGE sql STABLE AS 'SELECT user'": "caller",
+    "CREATE OR REPLACE FUNCTION outbox._caller() RETURNS name LANGUAGE sql STABLE AS 'SELECT user'": "_caller",
     "ALTER FUNCTION outbox.forget SECURITY INVOKER": "forget",
-    "ALTER FUNCTION outbox._append RESET search_path": "append",
+    "ALTER FUNCTION outbox._append RESET search_path": "_append",
     "ALTER FUNCTION outbox.route SET work_mem = '1GB'": "route",
-    "ALTER FUNCTION outbox._store_event IMMUTABLE": "store",
+    "ALTER FUNCTION outbox._store_event IMMUTABLE": "_store_event",
     "ALTER FUNCTION outbox.retry OWNER TO {other}": "retry",
     "DROP FUNCTION outbox.release; CREATE PROCEDURE outbox.release(other text) LANGUAGE sql AS ''": "release",
-    "CREATE OR REPLACE FUNCTION outbox._lane_count() RETURNS integer LANGUAGE sql AS 'SELECT 1'": "lane_count",
+    "CREATE OR REPLACE FUNCTION outbox._lane_count() RETURNS integer LANGUAGE sql AS 'SELECT 1'": "_lane_count",
 }
 RELATION_DAMAGE = {
     "DROP VIEW outbox.parked": "parked",
