@@ -288,8 +288,8 @@ def test_clean_up_does_not_hurt(lab):
     assert env.run("prune", "--json", database_url=env.url(publisher)).json()["events"] == 80000
     assert env.sql("SELECT aggregate_type, count(*) FROM outbox.event GROUP BY 1") == [("stuck", 40000)]
     revision = env.one("SELECT revision FROM outbox.instance")
-    assert pages(f"prune_step({revision}, '{{}}', NULL)") < 50
-    assert pages(f"prune_step({revision}, '{{}}', 0)") < 5000
+    assert pages(f"_prune_step({revision}, '{{}}', NULL)") < 50
+    assert pages(f"_prune_step({revision}, '{{}}', 0)") < 5000
     assert pages("retention_status()") < 50
     assert env.one("SELECT aggregate_seq FROM outbox.events WHERE event_id = %s", [env.emit("order", 1)]) == 81
 
