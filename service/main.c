@@ -1,8 +1,8 @@
 /* Picks the command, and turns its error into the exit code. */
-#include "outboxd/command.h"
-#include "outboxd/log.h"
-#include "outboxd/task.h"
-#include "outboxd/text.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/task.h"
+#include "outboxd/base/text.h"
+#include "outboxd/cli/command.h"
 
 #include <openssl/crypto.h>
 #include <signal.h>

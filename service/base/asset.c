@@ -1,6 +1,6 @@
-#include "outboxd/asset.h"
+#include "outboxd/base/asset.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
-#include "outboxd/buffer.h"
+#include "outboxd/base/buffer.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>

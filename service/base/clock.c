@@ -1,7 +1,7 @@
-#include "outboxd/clock.h"
+#include "outboxd/base/clock.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Prints the C file that embeds the given files, for asset.h.
 set -eu
-echo '#include "outboxd/asset.h"'
+echo '#include "outboxd/base/asset.h"'
 index=0
 for path; do
     index=$((index + 1))

@@ -1,4 +1,4 @@
-#include "outboxd/error.h"
+#include "outboxd/base/error.h"
 
 #include <stdarg.h>
 #include <stdio.h>

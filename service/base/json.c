@@ -1,6 +1,6 @@
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

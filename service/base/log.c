@@ -1,9 +1,9 @@
-#include "outboxd/log.h"
+#include "outboxd/base/log.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <pthread.h>
 #include <stdarg.h>

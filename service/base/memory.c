@@ -1,4 +1,4 @@
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

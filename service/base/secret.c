@@ -1,6 +1,6 @@
-#include "outboxd/secret.h"
+#include "outboxd/base/secret.h"
 
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
 #include <ctype.h>
 #include <errno.h>

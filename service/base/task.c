@@ -1,6 +1,6 @@
-#include "outboxd/task.h"
+#include "outboxd/base/task.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <errno.h>
 #include <event2/event.h>

@@ -1,6 +1,6 @@
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <event2/http.h>
 #include <stdlib.h>

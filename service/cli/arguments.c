@@ -1,11 +1,11 @@
 /* A command's settings, from its flags, the environment and defaults. */
-#include "outboxd/command.h"
+#include "outboxd/cli/command.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 #include "variables.h"
 
 #include <getopt.h>

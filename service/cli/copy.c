@@ -1,6 +1,6 @@
 #include "copy.h"
 
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
 bool copy_read_options(const struct arguments *arguments, struct copy_options *options, struct error *error)
 {

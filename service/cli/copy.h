@@ -1,8 +1,8 @@
 /* The flags that mirror and reconcile share. */
 #pragma once
 
-#include "outboxd/command.h"
-#include "outboxd/table.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/tables/table.h"
 
 /* clang-format off */
 #define COPY_FLAGS \

@@ -1,7 +1,7 @@
 /* The flags that commands share. */
-#include "outboxd/command.h"
+#include "outboxd/cli/command.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <ctype.h>
 #include <stdio.h>

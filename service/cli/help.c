@@ -1,7 +1,7 @@
 /* Help, from the commands' declarations. */
-#include "outboxd/command.h"
+#include "outboxd/cli/command.h"
 
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 #include <stdio.h>
 

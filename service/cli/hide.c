@@ -1,8 +1,8 @@
 /* Takes secrets out of the command line that `ps` shows. */
-#include "outboxd/command.h"
+#include "outboxd/cli/command.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "line.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <openssl/evp.h>
 #include <regex.h>

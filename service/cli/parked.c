@@ -1,10 +1,10 @@
 #include "parked.h"
 
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/text.h"
 #include "outboxd/store/operate.h"
-#include "outboxd/text.h"
+#include "outboxd/store/schema.h"
 
 #include <stdio.h>
 

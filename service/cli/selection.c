@@ -1,8 +1,8 @@
 #include "selection.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/store/schema.h"
 
 #include <regex.h>
 #include <stdio.h>

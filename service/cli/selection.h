@@ -1,8 +1,8 @@
 /* What verify, replay and erase share in choosing events. */
 #pragma once
 
-#include "outboxd/command.h"
-#include "outboxd/topology.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/format/topology.h"
 
 /* Connects with a deadline that allows for a count of all events, unless --database-timeout is given. */
 struct db *selection_connect(const struct arguments *arguments, struct error *error);

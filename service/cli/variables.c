@@ -1,7 +1,7 @@
 #include "variables.h"
 
-#include "outboxd/log.h"
-#include "outboxd/text.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

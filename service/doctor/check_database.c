@@ -1,8 +1,8 @@
 /* The checks of PostgreSQL: connection, server, schema, grants and old snapshots. */
 #include "checkup.h"
 
-#include "outboxd/schema.h"
 #include "outboxd/store/operate.h"
+#include "outboxd/store/schema.h"
 #include "outboxd/store/status.h"
 
 #define GRANT_REMEDY "As the outbox's owner, run `outboxd migrate --grant ROLE=publisher`, or =operator."

@@ -1,7 +1,7 @@
 /* The checks that this database is the outbox's home, and that a copy of it would be noticed. */
 #include "checkup.h"
 
-#include "outboxd/channel.h"
+#include "outboxd/nats/channel.h"
 
 void check_home(struct checkup *checkup, const cJSON *home)
 {

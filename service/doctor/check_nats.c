@@ -1,8 +1,8 @@
 /* The checks of the NATS server itself. */
 #include "checkup.h"
 
-#include "outboxd/greeting.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/greeting.h"
 
 #define CROSS_ACCOUNT_PURGE "lets users of one account purge the streams of another (CVE-2025-30215)"
 

@@ -1,10 +1,10 @@
 /* Whether publishers would take the NATS system that `doctor` reaches for the outbox's own. */
 #include "checkup.h"
 
-#include "outboxd/node.h"
-#include "outboxd/proof.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/node.h"
+#include "outboxd/relay/proof.h"
 #include "outboxd/store/publisher.h"
-#include "outboxd/text.h"
 
 #define NO_PUBLISHER "00000000-0000-0000-0000-000000000000"
 

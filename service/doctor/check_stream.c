@@ -1,8 +1,8 @@
 /* The checks of one stream that events are sent to. */
 #include "checkup.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/reader.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/reader.h"
 
 #include <stdio.h>
 

@@ -1,11 +1,11 @@
 /* What the checks share. */
 #pragma once
 
-#include "outboxd/doctor.h"
-#include "outboxd/json.h"
-#include "outboxd/status.h"
-#include "outboxd/stream.h"
-#include "outboxd/topology.h"
+#include "outboxd/base/json.h"
+#include "outboxd/doctor/doctor.h"
+#include "outboxd/format/topology.h"
+#include "outboxd/nats/stream.h"
+#include "outboxd/status/status.h"
 
 #include <inttypes.h>
 

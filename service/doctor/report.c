@@ -1,8 +1,8 @@
 /* Runs the checks, collects their results, and prints them. */
 #include "checkup.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Compares the subjects that a template can make with those that a stream takes. */
-#include "outboxd/doctor.h"
+#include "outboxd/doctor/doctor.h"
 
-#include "outboxd/message.h"
+#include "outboxd/format/message.h"
 
 static const char *next_part(const char *subject)
 {

@@ -1,6 +1,6 @@
-#include "outboxd/message.h"
+#include "outboxd/format/message.h"
 
-#include "outboxd/clock.h"
+#include "outboxd/base/clock.h"
 
 #include <cjson/cJSON.h>
 #include <endian.h>

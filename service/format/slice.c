@@ -1,7 +1,7 @@
-#include "outboxd/slice.h"
+#include "outboxd/format/slice.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
 
 /* PostgreSQL's own limit. */
 enum {

@@ -1,8 +1,8 @@
-#include "outboxd/topology.h"
+#include "outboxd/format/topology.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "address.h"
 
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
 #include <arpa/inet.h>
 #include <stdio.h>

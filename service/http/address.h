@@ -1,7 +1,7 @@
 /* What the server and the probe share. */
 #pragma once
 
-#include "outboxd/http.h"
+#include "outboxd/http/http.h"
 
 #include <netdb.h>
 

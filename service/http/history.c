@@ -1,7 +1,7 @@
 #include "history.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/metrics.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/http/metrics.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The last five minutes, second by second, so that the page's charts are full when it opens. */
 #pragma once
 
-#include "outboxd/stats.h"
+#include "outboxd/contract/stats.h"
 
 #include <cjson/cJSON.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
-#include "outboxd/metrics.h"
+#include "outboxd/http/metrics.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <inttypes.h>
 #include <stddef.h>
@@ -101,11 +101,11 @@ static void write_errors(struct scrape *scrape)
         [FAULT_DATABASE] = "database",
         [FAULT_NATS] = "nats",
         [FAULT_STREAM] = "stream",
-        [FAULT_REFUSED] = "refused",
+        [FAULT_REJECTED] = "refused",
         [FAULT_UNAVAILABLE] = "unavailable",
         [FAULT_TIMEOUT] = "timeout",
         [FAULT_LEASE] = "lease",
-        [FAULT_CHORE] = "chore",
+        [FAULT_JOB] = "chore",
     };
     _Static_assert(COUNT_OF(kinds) == FAULT_KINDS, "every kind of fault needs a label");
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++)

@@ -1,11 +1,11 @@
-#include "outboxd/monitor.h"
+#include "outboxd/http/monitor.h"
 
 #include "history.h"
-#include "outboxd/asset.h"
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/metrics.h"
+#include "outboxd/base/asset.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/http/metrics.h"
 #include "outboxd/store/status.h"
 
 #include <event2/event.h>
@@ -34,11 +34,11 @@ struct monitor {
     struct event *ticker;
 };
 
-static bool read_status(struct chore_run *run)
+static bool read_status(struct job_run *run)
 {
     struct monitor *monitor = run->argument;
     int64_t start_ms = clock_now_ms();
-    monitor->arriving = store_status(store_on_link(run->link), EVENTS_LISTED, &run->error);
+    monitor->arriving = store_status(store_on_async(run->async), EVENTS_LISTED, &run->error);
     int64_t end_ms = clock_now_ms();
     if (end_ms < monitor->viewed_until_ms)
         run->pause_ms =
@@ -57,9 +57,9 @@ static void keep_status(void *argument, bool succeeded)
     monitor->status_at_ms = clock_now_ms();
 }
 
-const struct chore monitor_chore = {
+const struct job_kind monitor_job = {
     .name = "reading the status",
-    .scope = CHORE_HOLDERS,
+    .scope = JOB_LANE_OWNERS,
     .pause_ms = REFRESH_MS,
     .work = read_status,
     .done = keep_status,

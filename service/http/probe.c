@@ -1,7 +1,7 @@
 /* The client behind `outboxd health`. */
 #include "address.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <event2/buffer.h>
 #include <event2/event.h>

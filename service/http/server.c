@@ -2,9 +2,9 @@
  * again with every byte. */
 #include "address.h"
 
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/task.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/task.h"
 
 #include <errno.h>
 #include <event2/buffer.h>

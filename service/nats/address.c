@@ -1,7 +1,7 @@
 /* The list of server URLs. It is read here, not by nats.c, whose errors show the URL with its
  * password, and which neither decodes that nor turns TLS on for tls://. */
-#include "outboxd/broker.h"
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/broker.h"
 
 #include <ctype.h>
 #include <stdio.h>

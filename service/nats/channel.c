@@ -1,8 +1,8 @@
-#include "outboxd/channel.h"
+#include "outboxd/nats/channel.h"
 
 #include "connection.h"
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
 
 #include <inttypes.h>
 #include <stdio.h>

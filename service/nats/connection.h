@@ -1,8 +1,8 @@
 /* What the files of this folder share. */
 #pragma once
 
-#include "outboxd/broker.h"
-#include "outboxd/greeting.h"
+#include "outboxd/nats/broker.h"
+#include "outboxd/nats/greeting.h"
 #include "spent.h"
 
 #include <nats/nats.h>

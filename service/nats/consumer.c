@@ -1,11 +1,11 @@
 #include "consumer.h"
 
 #include "connection.h"
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/stream.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/stream.h"
 #include "terms.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* A reader's temporary pull consumer, made to fit the limits of the server, the account and the stream. */
 #pragma once
 
-#include "outboxd/reader.h"
+#include "outboxd/nats/reader.h"
 
 #define CONSUMER_NAME_SIZE 32
 

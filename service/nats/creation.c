@@ -1,10 +1,10 @@
 /* Creating the default stream within the account's limits, and foreseeing how that will go. */
-#include "outboxd/stream.h"
+#include "outboxd/nats/stream.h"
 
 #include "connection.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 /* From settings to a nats.c connection. Secrets are read anew for each. */
 #include "connection.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <signal.h>
 #include <stdatomic.h>

@@ -1,13 +1,13 @@
 #include "fetch.h"
 
 #include "connection.h"
-#include "outboxd/clock.h"
-#include "outboxd/greeting.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/sender.h"
-#include "outboxd/stream.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/greeting.h"
+#include "outboxd/nats/sender.h"
+#include "outboxd/nats/stream.h"
 
 #include <inttypes.h>
 #include <openssl/evp.h>

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "outboxd/reader.h"
+#include "outboxd/nats/reader.h"
 
 #include <nats/nats.h>
 

@@ -1,8 +1,8 @@
-#include "outboxd/greeting.h"
+#include "outboxd/nats/greeting.h"
 
 #include "connection.h"
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* A stored message as callers see it: its fields and its headers. */
 #include "connection.h"
 
-#include "outboxd/reader.h"
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/reader.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 #include "mappings.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * stream, an aggregate type and an event type. For one thread; starts zeroed. */
 #pragma once
 
-#include "outboxd/sender.h"
+#include "outboxd/nats/sender.h"
 
 /* A probe's ticket is this bit and its kind. The relay's tickets never get so high. */
 #define MAPPING_TICKET (UINT64_C(1) << 62)

@@ -1,5 +1,5 @@
 /* nats.c signs with an NKey seed, but wants the public key given too. Users have only the seed. */
-#include "outboxd/broker.h"
+#include "outboxd/nats/broker.h"
 
 #include <openssl/evp.h>
 

@@ -1,7 +1,7 @@
-#include "outboxd/node.h"
+#include "outboxd/nats/node.h"
 
 #include "connection.h"
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
 #include <stdio.h>
 

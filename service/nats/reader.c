@@ -1,10 +1,10 @@
-#include "outboxd/reader.h"
+#include "outboxd/nats/reader.h"
 
 #include "fetch.h"
-#include "outboxd/clock.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/stream.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/stream.h"
 #include "pulls.h"
 #include "terms.h"
 

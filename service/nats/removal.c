@@ -1,7 +1,7 @@
-#include "outboxd/removal.h"
+#include "outboxd/nats/removal.h"
 
-#include "outboxd/json.h"
-#include "outboxd/stream.h"
+#include "outboxd/base/json.h"
+#include "outboxd/nats/stream.h"
 
 #include <inttypes.h>
 

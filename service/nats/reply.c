@@ -1,8 +1,8 @@
 /* JetStream's answer to a publish. */
 #include "connection.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/sender.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/sender.h"
 
 #include <inttypes.h>
 

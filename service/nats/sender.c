@@ -1,9 +1,9 @@
-#include "outboxd/sender.h"
+#include "outboxd/nats/sender.h"
 
 #include "connection.h"
 #include "mappings.h"
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
 
 #include <stdlib.h>
 

@@ -1,10 +1,10 @@
-#include "outboxd/stream.h"
+#include "outboxd/nats/stream.h"
 
 #include "connection.h"
 #include "fetch.h"
-#include "outboxd/json.h"
-#include "outboxd/message.h"
-#include "outboxd/reader.h"
+#include "outboxd/base/json.h"
+#include "outboxd/format/message.h"
+#include "outboxd/nats/reader.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "terms.h"
 
 #include "connection.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
  * same refusal. Safe from any thread. */
 #pragma once
 
-#include "outboxd/broker.h"
+#include "outboxd/nats/broker.h"
 
 struct terms {
     int replicas;    /* of a consumer, where the account has no tier for one replica; else 0 */

@@ -3,7 +3,7 @@
  * 503, and an account may limit subscriptions. What is pulled bounds it. */
 #pragma once
 
-#include "outboxd/broker.h"
+#include "outboxd/nats/broker.h"
 
 #include <nats/nats.h>
 #include <sys/queue.h>

@@ -3,9 +3,9 @@
  * lost, every new connection also ends what earlier ones left, and is refused if too much stays. */
 #include "wire.h"
 
-#include "outboxd/asset.h"
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/asset.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
 
 #include <pthread.h>
 #include <stdatomic.h>

@@ -2,9 +2,9 @@
  * are never used. On a connection that handles rows, so can the message and the hint. */
 #include "wire.h"
 
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* From settings to a libpq connection, without ever showing a password. */
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 #include "wire.h"
 
 #include <ctype.h>

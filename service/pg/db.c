@@ -1,8 +1,8 @@
-#include "outboxd/db.h"
+#include "outboxd/pg/db.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 #include "wire.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* Lets a signal end the process only after each thread that waits for a statement has cancelled it. */
 #include "wire.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
 
 #include <signal.h>
 #include <stdatomic.h>

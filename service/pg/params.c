@@ -1,6 +1,6 @@
-#include "outboxd/params.h"
+#include "outboxd/pg/params.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 #include "wire.h"
 
 #include <endian.h>

@@ -1,4 +1,4 @@
-#include "outboxd/rows.h"
+#include "outboxd/pg/rows.h"
 
 #include "wire.h"
 

@@ -1,7 +1,7 @@
 /* What the files of this folder share. */
 #pragma once
 
-#include "outboxd/db.h"
+#include "outboxd/pg/db.h"
 
 #include <libpq-fe.h>
 

@@ -17,8 +17,8 @@ static void done(void *argument)
     job->due_ms =
         job->again ? 0 : clock_now_ms() + (job->succeeded ? job->run.pause_ms : job->kind->pause_ms);
     /* A lost connection has been logged already. */
-    if (!job->succeeded && link_is_up(outbox->link)) {
-        outbox->stats.faults[FAULT_CHORE]++;
+    if (!job->succeeded && async_db_is_up(outbox->async)) {
+        outbox->stats.faults[FAULT_JOB]++;
         log_warn("%s failed, and will be tried again: %s", job->kind->name, job->run.error.text);
     }
     if (job->kind->done != NULL)
@@ -26,13 +26,12 @@ static void done(void *argument)
     publisher_step(outbox->publisher);
 }
 
-static bool is_in_scope(const struct outbox *outbox, const struct chore *kind)
+static bool is_in_scope(const struct outbox *outbox, const struct job_kind *kind)
 {
     /* Another NATS system would show none of the consumers that hold pruning. */
     return !outbox_is_stopping(outbox) &&
-           (kind->scope == CHORE_LEADER
-                ? outbox_is_leader(outbox) && !streams_may_be_stray(outbox)
-                : outbox->lease.lane_count > 0 || outbox->home.state == HOME_IN_DOUBT);
+           (kind->scope == JOB_LEADER ? outbox_is_leader(outbox) && !streams_may_be_stray(outbox)
+                                      : outbox->lease.lane_count > 0 || outbox->home.state == HOME_IN_DOUBT);
 }
 
 int64_t background_step(struct outbox *outbox, int64_t now_ms)
@@ -48,9 +47,9 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
             due_ms = MIN_OF(due_ms, job->due_ms);
         } else {
             job->connection = connection_take(outbox->publisher);
-            job->run = (struct chore_run){
+            job->run = (struct job_run){
                 .argument = job->run.argument,
-                .link = outbox->link,
+                .async = outbox->async,
                 .broker = job->connection != NULL ? sender_broker(job->connection->sender) : NULL,
                 .pause_ms = job->kind->pause_ms,
             };

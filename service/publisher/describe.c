@@ -1,10 +1,10 @@
 /* Getting a description of a stream from a server that hears from a majority of its replicas. */
 #include "stream_check.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/sender.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/sender.h"
 
 enum {
     /* Under load the followers are heard at once, and at rest every second. */

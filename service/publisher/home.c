@@ -1,7 +1,7 @@
 /* When the home check runs, and what a publisher does while its database may be a copy. */
 #include "outbox.h"
 
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 #include <stdlib.h>
 
@@ -87,7 +87,7 @@ static void start(struct outbox *outbox, bool ask, int64_t now_ms)
     task->outbox = outbox;
     task->connection = connection_take(outbox->publisher);
     task->source = memory_copy_text(topology->source);
-    check->store = store_on_link(outbox->link);
+    check->store = store_on_async(outbox->async);
     check->broker = sender_broker(task->connection->sender);
     check->boot = outbox->lease.boot;
     check->ask = ask;

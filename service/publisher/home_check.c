@@ -1,12 +1,12 @@
 #include "home_check.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
-#include "outboxd/reader.h"
-#include "outboxd/stream.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
+#include "outboxd/nats/reader.h"
+#include "outboxd/nats/stream.h"
 
 #include <inttypes.h>
 

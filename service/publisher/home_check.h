@@ -5,9 +5,9 @@
  * serves this source. It then reads the end of each stream for events that the database has forgotten. */
 #pragma once
 
-#include "outboxd/channel.h"
+#include "outboxd/format/topology.h"
+#include "outboxd/nats/channel.h"
 #include "outboxd/store/publisher.h"
-#include "outboxd/topology.h"
 
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 #include "outbox.h"
 
-#include "outboxd/json.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/json.h"
+#include "outboxd/store/schema.h"
 
 enum {
     /* Free lanes are claimed within this time, and fifty publishers make under 100 queries a second. */
@@ -23,7 +23,7 @@ static bool take_lanes(struct outbox *outbox, const struct store_lease *result)
         grant.tokens[(uint64_t)json_to_int(item) % TOPOLOGY_LANES_MAX] = json_to_int(token);
         token = token != NULL ? token->next : NULL;
     }
-    return tenure_renew(&outbox->lease.tenure, outbox->relay, &grant, clock_now_us());
+    return ownership_renew(&outbox->lease.ownership, outbox->relay, &grant, clock_now_us());
 }
 
 static void take_result(struct outbox *outbox, const struct store_lease *result)
@@ -47,15 +47,15 @@ static void take_result(struct outbox *outbox, const struct store_lease *result)
         session_restart(outbox);
         return;
     }
-    link_mark_healthy(outbox->link);
-    outbox->lease.lane_count = tenure_count(&lease->tenure);
+    async_db_mark_healthy(outbox->async);
+    outbox->lease.lane_count = ownership_count(&lease->ownership);
     if (outbox->lease.lane_count > before)
         streams_check_now(outbox);
     if (outbox->lease.lane_count != before)
         log_info("holding %d of %d lanes", outbox->lease.lane_count, outbox->topology->lanes);
     home_take_status(outbox, result->home);
     if (result->due)
-        relay_poke(outbox->relay);
+        relay_request_scan(outbox->relay);
     notes_read(outbox, result->peers);
 }
 
@@ -80,11 +80,12 @@ void lease_list_lanes(const struct outbox *outbox, struct lease_lanes *list)
 {
     list->count = 0;
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        enum hold hold = outbox->lease.tenure.holds[lane];
+        enum owned_state hold = outbox->lease.ownership.states[lane];
         /* A checkpoint saved for a lane that is not read back yet would pass over unmarked messages. */
-        if ((hold == HOLD_SERVING || hold == HOLD_WINDING_DOWN) && relay_lane_is_read(outbox->relay, lane)) {
+        if ((hold == OWNED_SERVING || hold == OWNED_WINDING_DOWN) &&
+            relay_lane_is_read(outbox->relay, lane)) {
             list->lanes[list->count] = lane;
-            list->tokens[list->count++] = outbox->lease.tenure.tokens[lane];
+            list->tokens[list->count++] = outbox->lease.ownership.tokens[lane];
         }
     }
 }
@@ -111,9 +112,9 @@ static void send_heartbeat(struct outbox *outbox, bool leaving)
 
     int releases[TOPOLOGY_LANES_MAX];
     size_t release_count = 0;
-    tenure_beat(&lease->tenure, outbox->relay, clock_now_us());
+    ownership_heartbeat(&lease->ownership, outbox->relay, clock_now_us());
     for (int lane = 0; lane < TOPOLOGY_LANES_MAX; lane++) {
-        if (lease->tenure.holds[lane] == HOLD_RELEASING)
+        if (lease->ownership.states[lane] == OWNED_RELEASING)
             releases[release_count++] = lane;
     }
 
@@ -134,7 +135,7 @@ static void send_heartbeat(struct outbox *outbox, bool leaving)
     };
     lease->state = leaving ? LEASE_LEAVING : LEASE_RENEWING;
     lease->session = outbox->session;
-    store_start_heartbeat(outbox->link, &heartbeat, on_heartbeat, outbox);
+    store_start_heartbeat(outbox->async, &heartbeat, on_heartbeat, outbox);
     cJSON_free(notes);
 }
 
@@ -145,7 +146,7 @@ int64_t lease_step(struct outbox *outbox, int64_t now_ms)
         return RELAY_NEVER;
     /* Lanes are handed over as soon as all that wind down are settled. */
     if (now_ms < lease->due_ms &&
-        (outbox_is_stopping(outbox) || !tenure_can_hand_over(&lease->tenure, outbox->relay)))
+        (outbox_is_stopping(outbox) || !ownership_can_hand_over(&lease->ownership, outbox->relay)))
         return lease->due_ms;
     lease->due_ms = now_ms + MIN_OF(HEARTBEAT_MS, outbox->publisher->config.lease_ms / 4);
     bool leaving = outbox->publisher->shutdown.state == SHUTDOWN_LEAVING;

@@ -2,8 +2,8 @@
  * other files ask for it with outbox_request_heartbeat. */
 #pragma once
 
-#include "outboxd/tenure.h"
-#include "outboxd/topology.h"
+#include "outboxd/format/topology.h"
+#include "outboxd/relay/ownership.h"
 
 struct outbox;
 
@@ -20,7 +20,7 @@ struct lease {
     uint64_t session; /* in which the last one was sent */
     char id[UUID_TEXT_SIZE];
     int64_t boot; /* 0 until the first heartbeat of a session */
-    struct tenure tenure;
+    struct ownership ownership;
     int lane_count; /* as of the last heartbeat */
 };
 

@@ -2,9 +2,9 @@
  * gathers the evidence, and carries out what proof_judge rules. */
 #include "stream_check.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
 
 #include <inttypes.h>
 
@@ -142,7 +142,7 @@ static enum ruling judge(const struct stream_check *check, enum finding finding)
         .same_creation = site_has_same_stream(check),
         .may_create = check->may_create && (!record->seen || record->ours),
         .serving = check->serving,
-        .inquiry = check->decision,
+        .vote = check->decision,
     });
 }
 

@@ -1,7 +1,7 @@
 /* Sends the relay's items to NATS, and gives it the replies. */
 #include "outbox.h"
 
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 enum {
     /* A denial shows about this much of a subject. */
@@ -18,9 +18,9 @@ static void park(struct outbox *outbox, const struct relay_item *item, const cha
 {
     char id[UUID_TEXT_SIZE];
     text_format_uuid(((const struct delivery *)item->message)->identity.event_id, id);
-    outbox->stats.faults[FAULT_REFUSED]++;
+    outbox->stats.faults[FAULT_REJECTED]++;
     log_warn("parked event %s: %s. Its aggregate waits for `outboxd retry` or `outboxd skip`", id, reason);
-    relay_refused(outbox->relay, item->ticket, reason, now_us);
+    relay_rejected(outbox->relay, item->ticket, reason, now_us);
 }
 
 static void retry_later(struct outbox *outbox, const struct relay_item *item, const char *reason,
@@ -29,7 +29,7 @@ static void retry_later(struct outbox *outbox, const struct relay_item *item, co
     outbox->stats.faults[FAULT_UNAVAILABLE]++;
     log_warn("stream %s did not take an event, which stays pending: %s", outbox->streams[item->stream]->name,
              reason);
-    relay_turned_away(outbox->relay, item->ticket, reason, now_us);
+    relay_retry_later(outbox->relay, item->ticket, reason, now_us);
 }
 
 static void count_delay(struct stats *stats, int64_t delay_us)
@@ -90,7 +90,7 @@ static void take_replies(struct outbox *outbox, const struct reply *replies, siz
              * the stream, this is the only sign of a node that is cut off. */
             if (reply->unheard)
                 outbox_take_outcome(outbox, stream->id,
-                                    stream->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_TURNED_AWAY,
+                                    stream->info.json == NULL ? OUTCOME_UNANSWERED : OUTCOME_RETRY_LATER,
                                     now_us / 1000);
         } else if (reply->stream_hash != stream->name_hash) {
             sender_forget_mappings(outbox->publisher->connection->sender);
@@ -125,7 +125,7 @@ static void take_denial(struct outbox *outbox, const char *subject)
 {
     struct error why;
     error_set(&why, ERROR_DENIED, "NATS permissions deny publishing to %s", subject);
-    int count = relay_turn_away_matching(outbox->relay, has_subject, subject, why.text, clock_now_us());
+    int count = relay_retry_matching(outbox->relay, has_subject, subject, why.text, clock_now_us());
     outbox->stats.faults[FAULT_UNAVAILABLE] += count;
     if (count > 0) {
         log_warn("%s; its events stay pending", why.text);
@@ -152,14 +152,14 @@ static void send_item(struct outbox *outbox, const struct relay_item *item, int6
                   (long long)max_payload);
         park(outbox, item, why.text, now_us);
     } else if (mapping == MAPPING_ASKED) {
-        relay_turned_away(outbox->relay, item->ticket, "asking whether the server maps its subject", now_us);
+        relay_retry_later(outbox->relay, item->ticket, "asking whether the server maps its subject", now_us);
     } else if (mapping == MAPPING_NONE) {
         error_set(&why, ERROR_FAILED, "the subjects of stream %s do not cover %.300s", stream->name,
                   delivery->outgoing->subject);
         retry_later(outbox, item, why.text, now_us);
     } else {
         sender_add(sender, delivery->outgoing, item->ticket ^ ticket_tag(outbox),
-                   outbox->lease.tenure.until_us / 1000);
+                   outbox->lease.ownership.until_us / 1000);
         if (stream->unanswered_since_us == 0)
             stream->unanswered_since_us = now_us;
     }

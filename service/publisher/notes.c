@@ -1,8 +1,8 @@
 /* What publishers tell each other in their heartbeats: how each stream stands for them, their claims of
- * a loss, and their testimony. Times travel as ages, since no two clocks agree. */
+ * a loss, and their vote_note. Times travel as ages, since no two clocks agree. */
 #include "outbox.h"
 
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ static void add_age(cJSON *object, const char *name, int64_t at_ms, int64_t now_
 static cJSON *write_stream(const struct outbox_stream *stream, int64_t now_ms)
 {
     const struct stream_note *note = &stream->outbox->readiness.streams[stream->id].note;
-    const struct testimony *own = &stream->inquiry.own;
+    const struct vote_note *own = &stream->vote.own;
     cJSON *item = cJSON_CreateObject();
     json_add_int(item, "id", stream->id);
     json_add_int(item, "era", stream->era);
@@ -48,7 +48,7 @@ char *notes_write(const struct outbox *outbox)
     STAILQ_FOREACH (stream, &outbox->stream_list, next) {
         if (streams != NULL && stream->in_use && stream->state == STREAM_OK) {
             cJSON_AddItemToArray(streams, write_stream(stream, now_ms));
-            claims = claims || stream->inquiry.state == INQUIRY_OPEN;
+            claims = claims || stream->vote.state == VOTE_OPEN;
         }
     }
     if (connection != NULL) {
@@ -83,19 +83,19 @@ static struct stream_note read_note(const cJSON *item, int64_t noted_ms)
 }
 
 /* A publisher that has not yet loaded this era has no claim, and has answered none. */
-static struct testimony read_testimony(const cJSON *item, int era)
+static struct vote_note read_testimony(const cJSON *item, int era)
 {
-    struct testimony testimony = {0};
+    struct vote_note vote_note = {0};
     const char *id = json_text(item, "event_id");
     if (json_int(item, "era") != era)
-        return testimony;
-    testimony.answered = json_int(item, "answered");
-    testimony.opposes = json_bool(item, "opposes");
-    if (id != NULL && text_parse_uuid(id, strlen(id), testimony.claim.event_id)) {
-        testimony.claim.number = json_int(item, "claim");
-        testimony.claim.stream_seq = json_int(item, "stream_seq");
+        return vote_note;
+    vote_note.answered = json_int(item, "answered");
+    vote_note.opposes = json_bool(item, "opposes");
+    if (id != NULL && text_parse_uuid(id, strlen(id), vote_note.claim.event_id)) {
+        vote_note.claim.number = json_int(item, "claim");
+        vote_note.claim.stream_seq = json_int(item, "stream_seq");
     }
-    return testimony;
+    return vote_note;
 }
 
 static const cJSON *find_stream(const cJSON *peer, int id)
@@ -112,10 +112,10 @@ void notes_read(struct outbox *outbox, const cJSON *peers)
 {
     size_t count = (size_t)cJSON_GetArraySize(peers);
     struct peer_notes *notes = memory_zeroed(count, sizeof *notes);
-    struct testimony *testimonies = memory_zeroed(count, sizeof *testimonies);
+    struct vote_note *vote_notes = memory_zeroed(count, sizeof *vote_notes);
     int64_t now_ms = clock_now_ms();
     /* The earliest moment at which the database can have taken the ages. */
-    int64_t sent_ms = outbox->lease.tenure.sent_us / 1000;
+    int64_t sent_ms = outbox->lease.ownership.sent_us / 1000;
     struct outbox_stream *stream;
     STAILQ_FOREACH (stream, &outbox->stream_list, next) {
         if (!cJSON_IsArray(peers) || !stream->in_use)
@@ -130,15 +130,15 @@ void notes_read(struct outbox *outbox, const cJSON *peers)
                                strcmp(login, outbox->publisher->connection->site.login) == 0;
             note->streams[stream->id] = read_note(item, noted_ms);
             if (item != NULL)
-                testimonies[testified++] = read_testimony(item, stream->era);
+                vote_notes[testified++] = read_testimony(item, stream->era);
         }
-        if (inquiry_hear(&stream->inquiry, testimonies, testified, now_ms))
+        if (vote_hear(&stream->vote, vote_notes, testified, now_ms))
             stream->check_after_ms = stream->routine_ms = 0;
     }
     /* If the heartbeat was sent before notes were wanted, their absence shows nothing. */
     if (cJSON_IsArray(peers) || !readiness_wants_notes(&outbox->readiness))
         readiness_hear(&outbox->readiness, notes, count, now_ms);
     free(notes);
-    free(testimonies);
+    free(vote_notes);
     outbox_review_readiness(outbox);
 }

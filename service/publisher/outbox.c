@@ -22,7 +22,7 @@ bool outbox_is_stopping(const struct outbox *outbox)
 
 bool outbox_is_leader(const struct outbox *outbox)
 {
-    return outbox->lease.tenure.holds[0] == HOLD_SERVING;
+    return outbox->lease.ownership.states[0] == OWNED_SERVING;
 }
 
 bool outbox_give_up_drain(struct outbox *outbox, const struct error *error)

@@ -9,12 +9,12 @@
 
 #include "home_check.h"
 #include "lease.h"
-#include "outboxd/clock.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/publisher.h"
-#include "outboxd/readiness.h"
-#include "outboxd/sender.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/sender.h"
+#include "outboxd/publisher/publisher.h"
+#include "outboxd/relay/readiness.h"
 #include "shutdown.h"
 #include "streams.h"
 
@@ -79,8 +79,8 @@ struct home {
 
 struct background_job {
     struct outbox *outbox;
-    const struct chore *kind;
-    struct chore_run run;
+    const struct job_kind *kind;
+    struct job_run run;
     struct connection *connection;
     bool running, succeeded, again;
     int64_t due_ms;
@@ -101,7 +101,7 @@ struct outbox {
     struct stats stats; /* only written: nothing is decided by it */
 
     struct db_config database; /* a copy, for a connecting task that is left behind at the end */
-    struct link *link;
+    struct async_db *async;
     bool database_up; /* connected, and a topology has been loaded */
     uint64_t session; /* rises whenever all that came from the database is forgotten */
     struct topology *topology;
@@ -111,7 +111,7 @@ struct outbox {
     enum readiness_state told_state;
 
     struct relay *relay;
-    enum relay_job_kind query_kind;
+    enum relay_query_kind query_kind;
     uint64_t query_session;
     int64_t query_max_payload;
     struct buffer scratch;
@@ -129,7 +129,7 @@ struct outbox {
 void publisher_step(struct publisher *publisher);
 
 /* queries.c */
-void queries_start(struct outbox *outbox, const struct relay_job *job);
+void queries_start(struct outbox *outbox, const struct relay_query *job);
 void delivery_free(void *delivery);
 
 /* session.c */

@@ -27,7 +27,7 @@ static int64_t step_outbox(struct outbox *outbox, int64_t now_us)
     session_step(outbox);
     if (outbox->publisher->shutdown.state < SHUTDOWN_LEAVING) {
         send_step(outbox, now_us);
-        const struct relay_job *query = relay_next_job(outbox->relay, now_us);
+        const struct relay_query *query = relay_next_query(outbox->relay, now_us);
         if (query != NULL)
             queries_start(outbox, query);
         /* Another NATS system shows neither a copy's messages nor those that the database has forgotten. */
@@ -54,7 +54,7 @@ static void write_gauges(struct outbox *outbox)
 
 void publisher_step(struct publisher *publisher)
 {
-    /* link_stop and link_reset run callbacks, and so steps, in the middle of a step. */
+    /* async_db_stop and async_db_reset run callbacks, and so steps, in the middle of a step. */
     if (publisher->stepping) {
         publisher->wake_us = 0;
         timer_start_us(publisher->wake, 0);
@@ -98,7 +98,7 @@ static void add_outbox(struct publisher *publisher, const struct db_config *data
         .batch = 2048,
         .in_flight = 2048,
         .per_aggregate = 64,
-        .seats = 1024,
+        .max_active = 1024,
         .ack_timeout_us = publisher->config.ack_timeout_ms * 1000,
     };
     /* The number must fit into a ticket, between the relay's bits and the sender's. */
@@ -145,12 +145,12 @@ struct publisher *publisher_open(const struct publisher_config *config, struct e
     return publisher;
 }
 
-void publisher_add_chore(struct publisher *publisher, const struct chore *chore, void *argument)
+void publisher_add_job(struct publisher *publisher, const struct job_kind *job, void *argument)
 {
     struct outbox *outbox = STAILQ_FIRST(&publisher->outboxes);
     REQUIRE(outbox->background_count < COUNT_OF(outbox->background));
     outbox->background[outbox->background_count++] =
-        (struct background_job){.outbox = outbox, .kind = chore, .run.argument = argument};
+        (struct background_job){.outbox = outbox, .kind = job, .run.argument = argument};
 }
 
 struct event_base *publisher_base(const struct publisher *publisher)
@@ -182,7 +182,7 @@ void publisher_free(struct publisher *publisher)
     task_pool_close(publisher->pool);
     for (struct outbox *outbox; (outbox = STAILQ_FIRST(&publisher->outboxes)) != NULL;) {
         STAILQ_REMOVE_HEAD(&publisher->outboxes, next);
-        link_free(outbox->link);
+        async_db_free(outbox->async);
         relay_destroy(outbox->relay);
         streams_free(outbox);
         topology_free(outbox->topology);

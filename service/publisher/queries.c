@@ -121,19 +121,19 @@ static void on_done(void *argument, const struct rows *rows, const struct error 
     publisher_step(outbox->publisher);
 }
 
-static void start_fetch(struct outbox *outbox, const struct relay_job *query)
+static void start_fetch(struct outbox *outbox, const struct relay_query *query)
 {
     /* A stream is open, so NATS is connected. */
     int64_t max_payload =
         MIN_OF(broker_facts(sender_broker(outbox->publisher->connection->sender))->max_payload, INT32_MAX);
     outbox->query_max_payload = max_payload;
     if (query->kind == QUERY_SCAN)
-        store_start_scan_lanes(outbox->link, &query->request, max_payload, on_done, outbox);
+        store_start_scan_lanes(outbox->async, &query->request, max_payload, on_done, outbox);
     else
-        store_start_fetch_isolated(outbox->link, &query->request, max_payload, on_done, outbox);
+        store_start_fetch_isolated(outbox->async, &query->request, max_payload, on_done, outbox);
 }
 
-static void start_mark(struct outbox *outbox, const struct relay_job *query)
+static void start_mark(struct outbox *outbox, const struct relay_query *query)
 {
     const struct outbox_stream *stream = outbox->streams[query->marks[0]->stream];
     struct store_sent *sent = memory_resize(NULL, (size_t)query->mark_count * sizeof *sent);
@@ -146,12 +146,12 @@ static void start_mark(struct outbox *outbox, const struct relay_job *query)
                                       .generation = delivery->identity.generation,
                                       .epoch = delivery->identity.epoch};
     }
-    store_start_mark_sent(outbox->link, outbox->lease.boot, stream->id, stream->era, sent, query->mark_count,
+    store_start_mark_sent(outbox->async, outbox->lease.boot, stream->id, stream->era, sent, query->mark_count,
                           on_done, outbox);
     free(sent);
 }
 
-static void start_isolate(struct outbox *outbox, const struct relay_job *query)
+static void start_isolate(struct outbox *outbox, const struct relay_query *query)
 {
     struct lease_lanes owned;
     lease_list_lanes(outbox, &owned);
@@ -159,21 +159,21 @@ static void start_isolate(struct outbox *outbox, const struct relay_job *query)
         if (query->changes[i].reason != NULL)
             text_make_ascii(query->changes[i].reason);
     }
-    store_start_isolate(outbox->link, outbox->lease.id, STORE_ARRAY(owned.lanes, owned.count),
+    store_start_isolate(outbox->async, outbox->lease.id, STORE_ARRAY(owned.lanes, owned.count),
                         STORE_ARRAY(owned.tokens, owned.count), query->changes, query->change_count, on_done,
                         outbox);
 }
 
-void queries_start(struct outbox *outbox, const struct relay_job *query)
+void queries_start(struct outbox *outbox, const struct relay_query *query)
 {
     outbox->query_kind = query->kind;
     outbox->query_session = outbox->session;
     if (query->kind == QUERY_LAST_POSITION && query->idle_wait)
-        store_start_begin_idle_wait(outbox->link, on_done, outbox);
+        store_start_begin_idle_wait(outbox->async, on_done, outbox);
     else if (query->kind == QUERY_LAST_POSITION)
-        store_start_last_position(outbox->link, on_done, outbox);
+        store_start_last_position(outbox->async, on_done, outbox);
     else if (query->kind == QUERY_CHECKPOINTS)
-        store_start_read_checkpoints(outbox->link, query->request.lanes, on_done, outbox);
+        store_start_read_checkpoints(outbox->async, query->request.lanes, on_done, outbox);
     else if (query->kind == QUERY_MARK)
         start_mark(outbox, query);
     else if (query->kind == QUERY_ISOLATE)

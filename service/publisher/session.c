@@ -2,7 +2,7 @@
  * a lost connection, a restart, a lost lease or a new era, the outbox forgets it all and begins a new one. */
 #include "outbox.h"
 
-#include "outboxd/schema.h"
+#include "outboxd/store/schema.h"
 
 static bool is_seeded(struct db *db, struct error *error)
 {
@@ -38,7 +38,7 @@ static bool prepare(void *argument, struct db *db, struct error *error)
 static void on_up(void *argument, bool listening)
 {
     struct outbox *outbox = argument;
-    relay_allow_dozing(outbox->relay, listening);
+    relay_allow_idle_wait(outbox->relay, listening);
     session_restart(outbox);
     publisher_step(outbox->publisher);
 }
@@ -46,7 +46,7 @@ static void on_up(void *argument, bool listening)
 static void on_notified(void *argument)
 {
     struct outbox *outbox = argument;
-    relay_poke(outbox->relay);
+    relay_request_scan(outbox->relay);
     publisher_step(outbox->publisher);
 }
 
@@ -54,7 +54,7 @@ static void forget_lease(struct outbox *outbox)
 {
     outbox->lease.boot = 0;
     outbox->lease.lane_count = 0;
-    tenure_forget(&outbox->lease.tenure, outbox->relay);
+    ownership_forget(&outbox->lease.ownership, outbox->relay);
     home_cancel(outbox);
 }
 
@@ -78,8 +78,9 @@ static void on_down(void *argument, const struct error *error)
 
 void session_open(struct outbox *outbox)
 {
-    const struct link_hooks hooks = {prepare, on_up, on_notified, on_down, outbox};
-    outbox->link = link_open(outbox->publisher->base, outbox->publisher->pool, &outbox->database, &hooks);
+    const struct async_db_hooks hooks = {prepare, on_up, on_notified, on_down, outbox};
+    outbox->async =
+        async_db_open(outbox->publisher->base, outbox->publisher->pool, &outbox->database, &hooks);
 }
 
 static void forget(struct outbox *outbox)
@@ -99,7 +100,7 @@ void session_restart(struct outbox *outbox)
 
 void session_fail(struct outbox *outbox, const struct error *error)
 {
-    link_reset(outbox->link, error);
+    async_db_reset(outbox->async, error);
 }
 
 static void apply(struct outbox *outbox, struct topology *topology)
@@ -145,7 +146,7 @@ void session_step(struct outbox *outbox)
 {
     if (outbox->topology_state == TOPOLOGY_WANTED) {
         outbox->topology_state = TOPOLOGY_LOADING;
-        store_start_topology(outbox->link, on_topology, outbox);
+        store_start_topology(outbox->async, on_topology, outbox);
     }
 }
 

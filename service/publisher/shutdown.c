@@ -26,12 +26,12 @@ static void enter(struct publisher *publisher, enum shutdown_state state, int64_
             outbox->drain.ended = false;
             outbox->drain.query = outbox->drain.query == DRAIN_IDLE ? DRAIN_IDLE : DRAIN_ASKING_OUTDATED;
         } else if (state == SHUTDOWN_SETTLING) {
-            tenure_shrink(&outbox->lease.tenure, outbox->relay, 0);
+            ownership_shrink(&outbox->lease.ownership, outbox->relay, 0);
         } else if (state == SHUTDOWN_LEAVING) {
             outbox_request_heartbeat(outbox);
         } else {
             home_cancel(outbox);
-            link_stop(outbox->link);
+            async_db_stop(outbox->async);
         }
     }
 }
@@ -66,9 +66,9 @@ static void ask(struct outbox *outbox)
     for (int lane = 0; lane < RELAY_LANES_MAX; lane++)
         settled[lane] = relay_settled_up_to(outbox->relay, lane);
     if (outbox->drain.upto < 0)
-        store_start_last_position(outbox->link, on_answer, outbox);
+        store_start_last_position(outbox->async, on_answer, outbox);
     else
-        store_start_drain_remaining(outbox->link, outbox->drain.upto, outbox->lease.boot,
+        store_start_drain_remaining(outbox->async, outbox->drain.upto, outbox->lease.boot,
                                     STORE_ARRAY(settled, RELAY_LANES_MAX), on_answer, outbox);
 }
 

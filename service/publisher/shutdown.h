@@ -2,7 +2,7 @@
  * changes the state; other files read it. */
 #pragma once
 
-#include "outboxd/error.h"
+#include "outboxd/base/error.h"
 
 #include <stdint.h>
 

@@ -1,8 +1,8 @@
 /* The outbox's record of its NATS system: the sites that belong to it, and what each stream was. */
 #include "stream_check.h"
 
-#include "outboxd/json.h"
-#include "outboxd/log.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
 
 #include <stdio.h>
 

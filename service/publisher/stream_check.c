@@ -1,10 +1,10 @@
 #include "stream_check.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/reader.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/reader.h"
 
 #include <inttypes.h>
 #include <stdio.h>

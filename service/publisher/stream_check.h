@@ -2,11 +2,11 @@
  * messages that the database has no record of? It blocks, and runs on a task. */
 #pragma once
 
-#include "outboxd/node.h"
-#include "outboxd/proof.h"
-#include "outboxd/relay.h"
+#include "outboxd/nats/node.h"
+#include "outboxd/nats/stream.h"
+#include "outboxd/relay/proof.h"
+#include "outboxd/relay/relay.h"
 #include "outboxd/store/publisher.h"
-#include "outboxd/stream.h"
 
 #include <stdatomic.h>
 
@@ -35,8 +35,8 @@ struct stream_check {
     /* From the database in a full check. Other checks know only `created`, from the last one. */
     struct store_site_record record;
     enum site_state site_state;
-    enum inquiry_state decision; /* on this publisher's claim */
-    struct claim claim;          /* another publisher's, to be examined */
+    enum vote_state decision; /* on this publisher's claim */
+    struct claim claim;       /* another publisher's, to be examined */
     int64_t began_ms;
     struct stream_spec spec; /* its name is set in any case */
     char *source_header;

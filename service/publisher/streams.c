@@ -41,7 +41,7 @@ static void report(struct outbox_stream *stream, const char *reason)
     memcpy(stream->reported_error, text, sizeof text);
     stream->reported = stream->reporting = true;
     stream->reported_compacted = stream->info.compacted;
-    store_start_report_stream(stream->outbox->link, stream->id,
+    store_start_report_stream(stream->outbox->async, stream->id,
                               stream->info.json != NULL ? &stream->info.compacted : NULL,
                               *text != '\0' ? text : NULL, stream->outbox->lease.id, on_reported, stream);
 }
@@ -78,7 +78,7 @@ static void pass(struct outbox_stream *stream, struct stream_check *check, int64
     }
     stream->failures = stream->deferrals = 0;
     stream->checks = CHECKS_PASSED;
-    inquiry_close(&stream->inquiry);
+    vote_close(&stream->vote);
     if (check->plan.kind != CHECK_ROUTINE && check->serving)
         stream->read_back = check->read_to_end && (stream->read_back || check->plan.kind == CHECK_FULL);
     if (stream->last_acked.stream_seq == 0)
@@ -137,7 +137,7 @@ static void fail(struct outbox_stream *stream, const struct stream_check *check,
     }
     stream->failures = MIN_OF(stream->failures + 1, 20);
     stream->checks = MIN_OF(stream->checks, CHECKS_DECIDED);
-    inquiry_close(&stream->inquiry);
+    vote_close(&stream->vote);
     bool stray = check->verdict == VERDICT_STRAY;
     log_write(stray ? LOG_ERROR : LOG_WARN, "not sending to stream %s for now: %s", stream->name,
               check->error.text);
@@ -150,7 +150,7 @@ static void fail(struct outbox_stream *stream, const struct stream_check *check,
     take_failure(stream, check, outcome_of_failure(check));
 }
 
-static void open_inquiry(struct outbox_stream *stream, const struct stream_check *check)
+static void open_vote(struct outbox_stream *stream, const struct stream_check *check)
 {
     uint32_t chance;
     text_random(&chance, sizeof chance);
@@ -158,7 +158,7 @@ static void open_inquiry(struct outbox_stream *stream, const struct stream_check
     struct claim claim = {.number = 1 + chance / 2 + (check->serving ? 0 : INT32_MAX + 1LL),
                           .stream_seq = check->missing.stream_seq};
     memcpy(claim.event_id, check->missing.identity.event_id, UUID_BYTES);
-    inquiry_open(&stream->inquiry, &claim);
+    vote_open(&stream->vote, &claim);
 }
 
 /* The stream stays closed until another check, which is a full one, has passed. */
@@ -170,9 +170,9 @@ static void postpone(struct outbox_stream *stream, const struct stream_check *ch
     if (check->verdict == VERDICT_REVISED) {
         outbox_request_topology(outbox);
     } else if (check->verdict == VERDICT_CLAIMED) {
-        open_inquiry(stream, check);
+        open_vote(stream, check);
         /* The decision starts the next check. If it came during this one, that is due now. */
-        stream->check_after_ms = stream->inquiry.state == INQUIRY_OPEN ? now_ms + RETRY_MOST_MS : 0;
+        stream->check_after_ms = stream->vote.state == VOTE_OPEN ? now_ms + RETRY_MOST_MS : 0;
     } else if (check->verdict == VERDICT_DEFERRED) {
         stream->check_after_ms = now_ms + clock_backoff_ms(stream->deferrals, RETRY_FIRST_MS, RETRY_MOST_MS);
         stream->deferrals = MIN_OF(stream->deferrals + 1, 20);
@@ -188,7 +188,7 @@ static void take_verdict(struct outbox_stream *stream, struct stream_check *chec
         stream->checks = CHECKS_DECIDED;
     stream->unproven_loss = check->missing.stream_seq > 0 && !check->lost;
     if (testifies)
-        inquiry_testify(&stream->inquiry, check->claim.number, check->opposes);
+        vote_answer(&stream->vote, check->claim.number, check->opposes);
     if (verdict == VERDICT_PASSED)
         pass(stream, check, now_ms);
     else if (verdict == VERDICT_FAILED || verdict == VERDICT_STRAY)
@@ -197,7 +197,7 @@ static void take_verdict(struct outbox_stream *stream, struct stream_check *chec
         postpone(stream, check, now_ms);
     if (testifies || verdict == VERDICT_CLAIMED)
         outbox_request_heartbeat(stream->outbox);
-    if (stream->inquiry.asked.number != 0 || (!check->serving && stream->outbox->lease.lane_count > 0))
+    if (stream->vote.asked.number != 0 || (!check->serving && stream->outbox->lease.lane_count > 0))
         stream->check_after_ms = stream->routine_ms = 0;
 }
 
@@ -235,7 +235,7 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
     struct stream_check *check = memory_zeroed(1, sizeof *check);
     check->stream = stream;
     check->connection = connection_take(outbox->publisher);
-    check->store = store_on_link(outbox->link);
+    check->store = store_on_async(outbox->async);
     check->broker = sender_broker(check->connection->sender);
     check->plan = *plan;
     check->era = stream->era;
@@ -244,8 +244,8 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
     check->site = check->connection->site;
     memcpy(check->publisher_id, outbox->lease.id, sizeof check->publisher_id);
     site_read_creation(&stream->info, check->record.created);
-    check->decision = inquiry_take_decision(&stream->inquiry, check->began_ms);
-    check->claim = stream->inquiry.asked;
+    check->decision = vote_take_decision(&stream->vote, check->began_ms);
+    check->claim = stream->vote.asked;
     check->mending = stream->state == STREAM_MENDING;
     check->may_create = topology->create_stream && topology->fallback.stream->id == stream->id;
     stream_default_spec(topology, &check->spec);
@@ -267,7 +267,7 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
         stream->top_after_ms = check->began_ms + TOP_PAUSE_MS;
         check->wants_top = true;
         for (int lane = 0; lane < topology->lanes; lane++) {
-            if (outbox->lease.tenure.holds[lane] != HOLD_NONE && relay_check_covers(plan, lane))
+            if (outbox->lease.ownership.states[lane] != OWNED_NONE && relay_check_covers(plan, lane))
                 check->lanes[check->lane_count++] = lane;
         }
     }
@@ -383,7 +383,7 @@ void streams_cancel(struct outbox *outbox)
         stream->check_after_ms = stream->unanswered_since_us = 0;
         stream->reported = false;
         stream->checks = CHECKS_UNDECIDED;
-        inquiry_close(&stream->inquiry);
+        vote_close(&stream->vote);
         if (stream->running != NULL)
             stream->running->cancelled = true;
     }
@@ -432,7 +432,7 @@ void streams_apply(struct outbox *outbox, const struct topology *topology, bool 
         }
         if (!same_outbox || !is_same(stream, given)) {
             stream->last_acked = stream->last_verified = stream->top = (struct store_message){0};
-            stream->inquiry = (struct inquiry){0};
+            stream->vote = (struct vote){0};
             buffer_free(&stream->unrecorded);
             if (stream->running != NULL)
                 stream->running->disowned = true;

@@ -31,7 +31,7 @@ struct outbox_stream {
 
     enum check_state checks;
     struct stream_check *running;
-    struct inquiry inquiry;
+    struct vote vote;
     int64_t check_after_ms, routine_ms;
     int64_t top_after_ms;        /* when a routine check next asks for the highest receipt */
     int64_t unanswered_since_us; /* of the first send since the last reply, or 0 */

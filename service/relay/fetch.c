@@ -54,12 +54,12 @@ void poll_again(struct relay *relay, int64_t now_us)
     relay->poll_us = relay->must_scan ? now_us : now_us + pause_us;
 }
 
-void relay_allow_dozing(struct relay *relay, bool allowed)
+void relay_allow_idle_wait(struct relay *relay, bool allowed)
 {
     relay->may_idle_wait = allowed;
 }
 
-void relay_poke(struct relay *relay)
+void relay_request_scan(struct relay *relay)
 {
     relay->must_scan = true;
     relay->poll_us = 0;
@@ -81,7 +81,7 @@ static bool needs_scan(const struct relay *relay, int64_t now_us)
 
 bool plan_poll(struct relay *relay, int64_t now_us)
 {
-    struct relay_job *query = &relay->query;
+    struct relay_query *query = &relay->query;
     struct fetch_request *request = &query->request;
     if (now_us < relay->poll_us)
         return false;

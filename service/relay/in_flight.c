@@ -108,18 +108,18 @@ static void fail(struct relay *relay, struct item *item, enum change_kind kind, 
     aggregate_review(relay, aggregate);
 }
 
-void relay_refused(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
+void relay_rejected(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
 {
     fail(relay, answered(relay, ticket, now_us), CHANGE_PARK, reason, now_us);
 }
 
-void relay_turned_away(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
+void relay_retry_later(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
 {
     fail(relay, answered(relay, ticket, now_us), CHANGE_WAIT, reason, now_us);
 }
 
-int relay_turn_away_matching(struct relay *relay, bool (*matches)(const struct relay_item *, const void *),
-                             const void *argument, const char *reason, int64_t now_us)
+int relay_retry_matching(struct relay *relay, bool (*matches)(const struct relay_item *, const void *),
+                         const void *argument, const char *reason, int64_t now_us)
 {
     int count = 0;
     for (int id = 1; id < relay->stream_top; id++) {
@@ -127,7 +127,7 @@ int relay_turn_away_matching(struct relay *relay, bool (*matches)(const struct r
              item = next) {
             next = TAILQ_NEXT(item, entry);
             if (matches(&item->shown, argument)) {
-                relay_turned_away(relay, item->shown.ticket, reason, now_us);
+                relay_retry_later(relay, item->shown.ticket, reason, now_us);
                 count++;
             }
         }

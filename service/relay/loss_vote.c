@@ -1,63 +1,63 @@
-#include "outboxd/inquiry.h"
+#include "outboxd/relay/loss_vote.h"
 
 enum {
     DECISION_MS = 10000
 };
 
-void inquiry_open(struct inquiry *inquiry, const struct claim *claim)
+void vote_open(struct vote *vote, const struct claim *claim)
 {
     /* An open claim is kept: replaced at each new receipt, it would change faster than others can answer. */
-    if (inquiry->state != INQUIRY_NONE)
+    if (vote->state != VOTE_NONE)
         return;
-    inquiry->state = INQUIRY_OPEN;
-    inquiry->own.claim = *claim;
+    vote->state = VOTE_OPEN;
+    vote->own.claim = *claim;
 }
 
-bool inquiry_hear(struct inquiry *inquiry, const struct testimony *others, size_t count, int64_t now_ms)
+bool vote_hear(struct vote *vote, const struct vote_note *others, size_t count, int64_t now_ms)
 {
     struct claim lowest = {0};
     bool opposed = false;
     bool all_answered = true;
-    for (const struct testimony *other = others; other < others + count; other++) {
+    for (const struct vote_note *other = others; other < others + count; other++) {
         /* All pick the lowest, so that of several claims one is answered by everybody. */
         if (other->claim.number != 0 && (lowest.number == 0 || other->claim.number < lowest.number))
             lowest = other->claim;
-        bool answered = other->answered == inquiry->own.claim.number;
+        bool answered = other->answered == vote->own.claim.number;
         opposed = opposed || (answered && other->opposes);
         all_answered = all_answered && answered;
     }
 #ifdef RELAY_MUTANT_UNOPPOSED
     opposed = false;
 #endif
-    bool news = lowest.number != inquiry->asked.number;
-    inquiry->asked = lowest.number != inquiry->own.answered ? lowest : (struct claim){0};
-    if (inquiry->state != INQUIRY_OPEN || !(opposed || all_answered))
-        return news && inquiry->asked.number != 0;
-    inquiry->state = opposed ? INQUIRY_OPPOSED : INQUIRY_UNOPPOSED;
-    inquiry->decided_ms = now_ms;
-    inquiry->own.claim = (struct claim){0};
+    bool news = lowest.number != vote->asked.number;
+    vote->asked = lowest.number != vote->own.answered ? lowest : (struct claim){0};
+    if (vote->state != VOTE_OPEN || !(opposed || all_answered))
+        return news && vote->asked.number != 0;
+    vote->state = opposed ? VOTE_OPPOSED : VOTE_UNOPPOSED;
+    vote->decided_ms = now_ms;
+    vote->own.claim = (struct claim){0};
     return true;
 }
 
-void inquiry_testify(struct inquiry *inquiry, int64_t number, bool opposes)
+void vote_answer(struct vote *vote, int64_t number, bool opposes)
 {
-    inquiry->own.answered = number;
-    inquiry->own.opposes = opposes;
-    if (inquiry->asked.number == number)
-        inquiry->asked = (struct claim){0};
+    vote->own.answered = number;
+    vote->own.opposes = opposes;
+    if (vote->asked.number == number)
+        vote->asked = (struct claim){0};
 }
 
-enum inquiry_state inquiry_take_decision(struct inquiry *inquiry, int64_t now_ms)
+enum vote_state vote_take_decision(struct vote *vote, int64_t now_ms)
 {
-    enum inquiry_state state = inquiry->state;
-    if (state == INQUIRY_OPEN)
+    enum vote_state state = vote->state;
+    if (state == VOTE_OPEN)
         return state;
-    inquiry_close(inquiry);
-    return now_ms - inquiry->decided_ms <= DECISION_MS ? state : INQUIRY_NONE;
+    vote_close(vote);
+    return now_ms - vote->decided_ms <= DECISION_MS ? state : VOTE_NONE;
 }
 
-void inquiry_close(struct inquiry *inquiry)
+void vote_close(struct vote *vote)
 {
-    inquiry->state = INQUIRY_NONE;
-    inquiry->own.claim = (struct claim){0};
+    vote->state = VOTE_NONE;
+    vote->own.claim = (struct claim){0};
 }

@@ -41,7 +41,7 @@ static bool lacks_checkpoints(const struct relay *relay, int lane)
 
 bool plan_checkpoints(struct relay *relay)
 {
-    struct relay_job *query = &relay->query;
+    struct relay_query *query = &relay->query;
     query->kind = QUERY_CHECKPOINTS;
     query->request.lanes.count = 0;
     for (int lane = 0; lane < relay->lane_top; lane++) {
@@ -167,7 +167,7 @@ void new_lanes_admit(struct relay *relay, int64_t now_us)
         if (lane->state == LANE_NEW && lane->has_checkpoints && may_be_served(relay, id, now_us)) {
             lane->state = LANE_SERVED;
             lane->read = true;
-            relay_poke(relay);
+            relay_request_scan(relay);
         }
     }
 }

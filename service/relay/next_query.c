@@ -22,7 +22,7 @@ static void release_exhausted(struct relay *relay)
 
 static bool plan_isolate(struct relay *relay)
 {
-    struct relay_job *query = &relay->query;
+    struct relay_query *query = &relay->query;
     query->kind = QUERY_ISOLATE;
     for (query->change_count = 0;
          query->change_count < relay->limits.batch && !TAILQ_EMPTY(&relay->changes);) {
@@ -47,7 +47,7 @@ static int64_t mark_time_us(const struct relay *relay)
 
 static bool plan_mark(struct relay *relay, int64_t now_us)
 {
-    struct relay_job *query = &relay->query;
+    struct relay_query *query = &relay->query;
     if (now_us < mark_time_us(relay))
         return false;
     query->kind = QUERY_MARK;
@@ -82,7 +82,7 @@ static bool plan(struct relay *relay, int64_t now_us)
     return planned;
 }
 
-const struct relay_job *relay_next_job(struct relay *relay, int64_t now_us)
+const struct relay_query *relay_next_query(struct relay *relay, int64_t now_us)
 {
     relay->planned_us = now_us;
     if (relay->query_running || relay->paused || !plan(relay, now_us))
@@ -100,7 +100,7 @@ static void end_isolate(struct relay *relay)
         free(change->reason);
         /* One fewer is active, so a scan may now activate another. */
         if (change->kind == CHANGE_RELEASE && change->lane >= 0)
-            relay_poke(relay);
+            relay_request_scan(relay);
         if (aggregate != NULL) {
             aggregate->writing = false;
             aggregate_review(relay, aggregate);

@@ -1,4 +1,4 @@
-#include "outboxd/proof.h"
+#include "outboxd/relay/proof.h"
 
 enum {
     /* nats-server's shortest election timeout. Its leaders hear from their followers every second. */
@@ -57,9 +57,9 @@ enum ruling proof_judge(const struct evidence *evidence)
         return RULING_STRAY;
     if (!evidence->exists && !evidence->may_create)
         return RULING_MISSING;
-    if (evidence->inquiry == INQUIRY_OPPOSED)
+    if (evidence->vote == VOTE_OPPOSED)
         return RULING_REFUTED;
-    if (evidence->inquiry != INQUIRY_UNOPPOSED && (evidence->finding == FOUND_LOSS || evidence->seen_before))
+    if (evidence->vote != VOTE_UNOPPOSED && (evidence->finding == FOUND_LOSS || evidence->seen_before))
         return RULING_ASK;
     if (!evidence->serving)
         return RULING_DEFER;

@@ -1,6 +1,6 @@
-#include "outboxd/readiness.h"
+#include "outboxd/relay/readiness.h"
 
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 enum {
     /* A change of leader is over sooner, so it moves neither lanes nor connections. */
@@ -171,7 +171,7 @@ bool readiness_take(struct readiness *readiness, int id, enum outcome outcome, i
         if (stream->sends_fail_ms == 0)
             return false;
         stream->sends_fail_ms = 0;
-    } else if (outcome == OUTCOME_DENIED || outcome == OUTCOME_TURNED_AWAY || outcome == OUTCOME_UNANSWERED) {
+    } else if (outcome == OUTCOME_DENIED || outcome == OUTCOME_RETRY_LATER || outcome == OUTCOME_UNANSWERED) {
         move = take_failed_send(readiness, stream, outcome, began_ms, now_ms);
     } else if (outcome == OUTCOME_PASSED || outcome == OUTCOME_EXCUSED || outcome == OUTCOME_DEFERRED) {
         stream->note.checked_ms = outcome == OUTCOME_PASSED ? began_ms : 0;

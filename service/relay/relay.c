@@ -13,7 +13,8 @@ static struct numbers *request_array(struct fetch_request *request, size_t index
 
 struct relay *relay_create(const struct relay_limits *limits, relay_free_message *free_message)
 {
-    REQUIRE(limits->items <= 65536 && limits->batch <= limits->items && limits->seats <= limits->items / 2);
+    REQUIRE(limits->items <= 65536 && limits->batch <= limits->items &&
+            limits->max_active <= limits->items / 2);
     struct relay *relay = memory_zeroed(1, sizeof *relay);
     relay->limits = *limits;
     relay->free_message = free_message;

@@ -62,8 +62,8 @@ void trial_passed(struct relay *relay, struct aggregate *aggregate)
 {
     struct credit *credit = aggregate->trial != 0 ? credit_of(relay, aggregate->trial) : NULL;
     if (credit != NULL) {
-        credit->retries = MIN_OF(credit->retries + EARNED_RETRIES, relay->limits.seats);
-        relay_poke(relay);
+        credit->retries = MIN_OF(credit->retries + EARNED_RETRIES, relay->limits.max_active);
+        relay_request_scan(relay);
     }
     trial_end(relay, aggregate);
 }
@@ -78,13 +78,13 @@ void retries_pause(struct stream *stream, int64_t now_us)
 /* An eighth of the limit is kept for trials, and in trial_slots_free a quarter for the others. */
 int plain_slots_free(const struct relay *relay)
 {
-    int most = relay->limits.seats;
+    int most = relay->limits.max_active;
     return MAX_OF(0, most - relay->active_count - MAX_OF(0, most / 8 - relay->trial_count));
 }
 
 static int trial_slots_free(const struct relay *relay)
 {
-    int most = relay->limits.seats;
+    int most = relay->limits.max_active;
     return MIN_OF(most - relay->active_count, most - most / 4 - relay->trial_count);
 }
 
@@ -175,7 +175,7 @@ static void grant(struct relay *relay, const int64_t *causes, int count, int64_t
 {
     struct stream *stream = stream_of_cause(relay, (int)causes[0]);
     int share = MAX_OF(1, SURVEY_RETRIES / count);
-    int most_trials = MAX_OF(1, MIN_OF(SURVEY_RETRIES, relay->limits.seats / 8));
+    int most_trials = MAX_OF(1, MIN_OF(SURVEY_RETRIES, relay->limits.max_active / 8));
     int first = 0;
     while (first < count && causes[first] <= stream->last_cause)
         first++;
@@ -189,7 +189,7 @@ static void grant(struct relay *relay, const int64_t *causes, int count, int64_t
         granted += retries;
         /* These have not failed themselves, so many may be tried at once. */
         if (is_untried(cause) && groups_have_slack(relay, stream))
-            retries = MAX_OF(retries, relay->limits.seats / 2 - relay->trial_count);
+            retries = MAX_OF(retries, relay->limits.max_active / 2 - relay->trial_count);
         credit->retries = MAX_OF(credit->retries, retries);
         stream->last_cause = cause;
     }

@@ -1,8 +1,8 @@
 /* The relay's state, shared by the files of this folder. */
 #pragma once
 
-#include "outboxd/memory.h"
-#include "outboxd/relay.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/relay/relay.h"
 
 #include <sys/queue.h>
 
@@ -195,7 +195,7 @@ struct relay {
     struct credit credits[CREDITS_MAX];
     int credit_count;
 
-    struct relay_job query;
+    struct relay_query query;
     bool query_running;
     bool query_stale; /* items were dropped since it was planned, so its rows may not follow on */
     struct fetch {

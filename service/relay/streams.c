@@ -127,7 +127,7 @@ void relay_check_passed(struct relay *relay, const struct relay_check *check, in
         if (stream->unlisted_number <= check->doubts)
             stream->unlisted_from = RELAY_NEVER;
         drop_doubts(relay, check->stream, check->doubts);
-        relay_poke(relay);
+        relay_request_scan(relay);
     }
     if (check->kind == CHECK_FULL) {
         stream->open = true;

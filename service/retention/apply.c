@@ -1,9 +1,9 @@
 /* Pruning to the end, or a dry run of it, for `outboxd prune`. */
 #include "pruner.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
 
 #include <inttypes.h>
 

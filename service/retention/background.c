@@ -2,8 +2,8 @@
  * the publisher's own statements. Looking again at what could not go gets a small share of the time. */
 #include "pruner.h"
 
-#include "outboxd/clock.h"
-#include "outboxd/log.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
 #include "outboxd/store/status.h"
 
 #include <inttypes.h>
@@ -44,7 +44,7 @@ static enum step_result advance(struct pruner *pruner, struct error *error)
     return result;
 }
 
-static bool prune(struct pruner *pruner, struct chore_run *run)
+static bool prune(struct pruner *pruner, struct job_run *run)
 {
     struct retention_pace *pace = run->argument;
     bool lacked_nats = pace->lacked_nats;
@@ -79,18 +79,18 @@ static bool prune(struct pruner *pruner, struct chore_run *run)
     return known;
 }
 
-static bool work(struct chore_run *run)
+static bool work(struct job_run *run)
 {
     struct retention_totals totals = {0};
-    struct pruner pruner = {.store = store_on_link(run->link), .in_publisher = true, .totals = &totals};
+    struct pruner pruner = {.store = store_on_async(run->async), .in_publisher = true, .totals = &totals};
     bool succeeded = pruner_plan(&pruner, &run->error) && prune(&pruner, run);
     pruner_free(&pruner);
     return succeeded;
 }
 
-const struct chore retention_chore = {
+const struct job_kind retention_job = {
     .name = "pruning",
-    .scope = CHORE_LEADER,
+    .scope = JOB_LEADER,
     .pause_ms = PERIOD_MS,
     .work = work,
 };

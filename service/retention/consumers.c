@@ -2,10 +2,10 @@
  * entry with a problem, and then holds its whole stream. */
 #include "pruner.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/stream.h"
-#include "outboxd/text.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
+#include "outboxd/nats/stream.h"
 
 #define LISTED_MAX 10000 /* consumers of one stream, for `*` */
 

@@ -1,8 +1,8 @@
 #include "pruner.h"
 
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
 
 #include <stdio.h>
 

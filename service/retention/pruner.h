@@ -1,7 +1,7 @@
 /* What the background job and the command share: a plan, and the steps taken under it. */
 #pragma once
 
-#include "outboxd/retention.h"
+#include "outboxd/retention/retention.h"
 #include "outboxd/store/retention.h"
 
 struct pruner {

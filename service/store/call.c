@@ -1,7 +1,7 @@
 #include "call.h"
 
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
 
 static void add_array(struct params *params, enum array_type type, struct store_column column)
 {
@@ -49,19 +49,19 @@ struct rows *store_call_rows(struct store store, const char *function, const str
     struct buffer sql = {0};
     struct params params = {0};
     prepare(function, arguments, &sql, &params);
-    struct rows *rows = store.link != NULL ? link_ask(store.link, sql.data, &params, error)
-                                           : db_query(store.db, sql.data, &params, DB_BINARY, error);
+    struct rows *rows = store.async != NULL ? async_db_ask(store.async, sql.data, &params, error)
+                                            : db_query(store.db, sql.data, &params, DB_BINARY, error);
     buffer_free(&sql);
     return rows;
 }
 
-void store_start(struct link *link, const char *function, const struct argument *arguments, link_done *done,
-                 void *argument)
+void store_start(struct async_db *async, const char *function, const struct argument *arguments,
+                 async_db_done *done, void *argument)
 {
     struct buffer sql = {0};
     struct params params = {0};
     prepare(function, arguments, &sql, &params);
-    link_call(link, sql.data, &params, done, argument);
+    async_db_call(async, sql.data, &params, done, argument);
     buffer_free(&sql);
 }
 

@@ -91,9 +91,9 @@ cJSON *store_call_json(struct store store, const char *function, const struct ar
                        struct error *error);
 struct rows *store_call_rows(struct store store, const char *function, const struct argument *arguments,
                              struct error *error);
-/* From the loop; see link_call. */
-void store_start(struct link *link, const char *function, const struct argument *arguments, link_done *done,
-                 void *argument);
+/* From the loop; see async_db_call. */
+void store_start(struct async_db *async, const char *function, const struct argument *arguments,
+                 async_db_done *done, void *argument);
 /* Both fail if a member is missing. A json value that is null as a whole lacks none. */
 bool store_read(const struct rows *rows, int row, const struct member *members, struct error *error);
 bool store_read_json(const cJSON *object, const struct member *members, struct error *error);

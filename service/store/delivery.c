@@ -1,8 +1,8 @@
 #include "outboxd/store/delivery.h"
 
 #include "call.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
 
 #include <stdlib.h>
 
@@ -22,10 +22,10 @@ enum {
 };
 static const char *const column_names[STORE_DELIVERY_COLUMNS] = {COLUMNS(COLUMN_NAME)};
 
-void store_start_scan_lanes(struct link *link, const struct fetch_request *request, int64_t max_payload,
-                            link_done *done, void *argument)
+void store_start_scan_lanes(struct async_db *async, const struct fetch_request *request, int64_t max_payload,
+                            async_db_done *done, void *argument)
 {
-    store_start(link, "_scan_lanes",
+    store_start(async, "_scan_lanes",
                 ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, request->lanes),
                           NUMBERS("scan_from", ARRAY_INT8, request->scan_from),
                           NUMBERS("known", ARRAY_INT8, request->known), INT("quota", request->quota),
@@ -40,10 +40,10 @@ void store_start_scan_lanes(struct link *link, const struct fetch_request *reque
                 done, argument);
 }
 
-void store_start_fetch_isolated(struct link *link, const struct fetch_request *request, int64_t max_payload,
-                                link_done *done, void *argument)
+void store_start_fetch_isolated(struct async_db *async, const struct fetch_request *request,
+                                int64_t max_payload, async_db_done *done, void *argument)
 {
-    store_start(link, "_fetch_isolated",
+    store_start(async, "_fetch_isolated",
                 ARGUMENTS(NUMBERS("refs", ARRAY_INT8, request->refs),
                           NUMBERS("after_seqs", ARRAY_INT8, request->after_seqs),
                           NUMBERS("quotas", ARRAY_INT4, request->quotas),
@@ -134,9 +134,9 @@ void store_fetched_free(struct store_fetched *fetched)
     cJSON_Delete(fetched->json);
 }
 
-void store_start_begin_idle_wait(struct link *link, link_done *done, void *argument)
+void store_start_begin_idle_wait(struct async_db *async, async_db_done *done, void *argument)
 {
-    store_start(link, "_begin_idle_wait", NULL, done, argument);
+    store_start(async, "_begin_idle_wait", NULL, done, argument);
 }
 
 bool store_read_last_position(const struct rows *rows, int64_t *last, struct error *error)
@@ -144,9 +144,10 @@ bool store_read_last_position(const struct rows *rows, int64_t *last, struct err
     return store_read(rows, 0, RESULT(GET_INT(NULL, last)), error);
 }
 
-void store_start_read_checkpoints(struct link *link, struct numbers lanes, link_done *done, void *argument)
+void store_start_read_checkpoints(struct async_db *async, struct numbers lanes, async_db_done *done,
+                                  void *argument)
 {
-    store_start(link, "_read_checkpoints", ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, lanes)), done, argument);
+    store_start(async, "_read_checkpoints", ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, lanes)), done, argument);
 }
 
 bool store_read_checkpoint(const struct rows *rows, int row, struct store_checkpoint_row *checkpoint,
@@ -158,10 +159,10 @@ bool store_read_checkpoint(const struct rows *rows, int row, struct store_checkp
                       error);
 }
 
-void store_start_mark_sent(struct link *link, int64_t boot, int stream, int era,
-                           const struct store_sent *sent, int count, link_done *done, void *argument)
+void store_start_mark_sent(struct async_db *async, int64_t boot, int stream, int era,
+                           const struct store_sent *sent, int count, async_db_done *done, void *argument)
 {
-    store_start(link, "_mark_sent",
+    store_start(async, "_mark_sent",
                 ARGUMENTS(INT("boot", boot), INT("stream", stream), INT("era", era),
                           ARRAY("row_ids", ARRAY_TID, STORE_COLUMN(sent, count, row_id)),
                           ARRAY("positions", ARRAY_INT8, STORE_COLUMN(sent, count, pos)),
@@ -172,11 +173,11 @@ void store_start_mark_sent(struct link *link, int64_t boot, int stream, int era,
                 done, argument);
 }
 
-void store_start_isolate(struct link *link, const char *publisher, struct store_column lanes,
+void store_start_isolate(struct async_db *async, const char *publisher, struct store_column lanes,
                          struct store_column tokens, const struct isolation_change *changes, int count,
-                         link_done *done, void *argument)
+                         async_db_done *done, void *argument)
 {
-    store_start(link, "_isolate",
+    store_start(async, "_isolate",
                 ARGUMENTS(TEXT("publisher", publisher), ARRAY("lanes", ARRAY_INT2, lanes),
                           ARRAY("tokens", ARRAY_INT8, tokens),
                           ARRAY("refs", ARRAY_INT8, STORE_COLUMN(changes, count, ref)),

@@ -5,10 +5,10 @@
 #include <stdio.h>
 #include <string.h>
 
-void store_start_heartbeat(struct link *link, const struct store_heartbeat *heartbeat, link_done *done,
-                           void *argument)
+void store_start_heartbeat(struct async_db *async, const struct store_heartbeat *heartbeat,
+                           async_db_done *done, void *argument)
 {
-    store_start(link, "_heartbeat",
+    store_start(async, "_heartbeat",
                 ARGUMENTS(TEXT("publisher", heartbeat->publisher), TEXT("name", heartbeat->name),
                           TEXT("version", OUTBOXD_VERSION), BOOL("ready", heartbeat->ready),
                           INT("lease_ms", heartbeat->lease_ms), INT("boot", heartbeat->boot),
@@ -41,29 +41,30 @@ void store_free_lease(struct store_lease *lease)
     cJSON_Delete(lease->peers);
 }
 
-void store_start_topology(struct link *link, link_done *done, void *argument)
+void store_start_topology(struct async_db *async, async_db_done *done, void *argument)
 {
-    store_start(link, "_topology", NULL, done, argument);
+    store_start(async, "_topology", NULL, done, argument);
 }
 
-void store_start_last_position(struct link *link, link_done *done, void *argument)
+void store_start_last_position(struct async_db *async, async_db_done *done, void *argument)
 {
-    store_start(link, "_last_position", NULL, done, argument);
+    store_start(async, "_last_position", NULL, done, argument);
 }
 
-void store_start_drain_remaining(struct link *link, int64_t upto, int64_t boot, struct store_column floors,
-                                 link_done *done, void *argument)
+void store_start_drain_remaining(struct async_db *async, int64_t upto, int64_t boot,
+                                 struct store_column floors, async_db_done *done, void *argument)
 {
-    store_start(link, "_drain_remaining",
+    store_start(async, "_drain_remaining",
                 ARGUMENTS(INT("upto", upto), INT("boot", boot), ARRAY("floors", ARRAY_INT8, floors)), done,
                 argument);
 }
 
-void store_start_report_stream(struct link *link, int stream, const bool *compacted, const char *last_error,
-                               const char *publisher, link_done *done, void *argument)
+void store_start_report_stream(struct async_db *async, int stream, const bool *compacted,
+                               const char *last_error, const char *publisher, async_db_done *done,
+                               void *argument)
 {
     const char *flag = compacted == NULL ? NULL : *compacted ? "t" : "f";
-    store_start(link, "_report_stream",
+    store_start(async, "_report_stream",
                 ARGUMENTS(INT("stream", stream), TEXT("compacted", flag), TEXT("last_error", last_error),
                           TEXT("publisher", publisher)),
                 done, argument);

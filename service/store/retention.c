@@ -1,7 +1,7 @@
 #include "outboxd/store/retention.h"
 
 #include "call.h"
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 bool store_prune_plan(struct store store, struct prune_plan *plan, struct error *error)
 {

@@ -1,10 +1,10 @@
-#include "outboxd/schema.h"
+#include "outboxd/store/schema.h"
 
 #include "call.h"
-#include "outboxd/asset.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/text.h"
+#include "outboxd/base/asset.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/text.h"
 #include "script.h"
 
 #include <inttypes.h>

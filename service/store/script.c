@@ -2,10 +2,10 @@
 #include "script.h"
 
 #include "call.h"
-#include "outboxd/asset.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/asset.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <openssl/sha.h>
 #include <stdlib.h>

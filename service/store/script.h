@@ -1,7 +1,7 @@
 /* The parts of a migration, for schema.c, which looks at the database between the first two. */
 #pragma once
 
-#include "outboxd/schema.h"
+#include "outboxd/store/schema.h"
 
 /* Begins the transaction, and waits for other migrations. */
 void script_add_opening(struct buffer *sql);

@@ -1,7 +1,7 @@
 /* The embedded SQL files, with their placeholders filled in. */
 #include "call.h"
 
-#include "outboxd/asset.h"
+#include "outboxd/base/asset.h"
 
 void sql_add_file(struct buffer *out, const char *path)
 {

@@ -1,7 +1,7 @@
 #include "outboxd/store/verify.h"
 
 #include "call.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/memory.h"
 
 #include <stdlib.h>
 

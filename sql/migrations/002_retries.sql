@@ -1,4 +1,4 @@
--- What an aggregate waits for within its stream. include/outboxd/relay.h gives the bits.
+-- What an aggregate waits for within its stream. include/outboxd/relay/relay.h gives the bits.
 ALTER TABLE @schema@.aside ADD COLUMN cause smallint NOT NULL DEFAULT 0;
 -- One expression, so that isolated_due cannot serve the same lookups.
 CREATE INDEX isolated_cause ON @schema@.aside ((stream * 65536 + cause), lane, retry_at) WHERE retry_at IS NOT NULL;

@@ -9,34 +9,19 @@ LAYERS = [["base"],
           ["format"],
           ["pg", "nats", "relay"],
           ["store"],
-          ["chore"],
-          ["http"],
-          ["publisher", "audit", "retention", "table", "doctor"],
+          ["contract"],
+          ["http", "status"],
+          ["publisher", "verify", "replay", "retention", "tables", "doctor"],
           ["cli"],
           ["main"]]
 RANK = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
-# Headers that only declare types.
-CONTRACTS = {"chore.h": "chore", "stats.h": "base"}
 SOURCES = {path: path.read_text() for top in ("service", "include") for path in sorted((REPO / top).rglob("*.[ch]"))}
 
 
-def defined_names(text):
-    return re.findall(r"(?m)^(?!static)\w[\w *]*?(\w+)(?:\([^;{]*\)\n\{| = \{)", text)
-
-
 def folder_of(path):
-    """A public header belongs where its functions are defined."""
-    if path.parent.parent == REPO / "include/outboxd":
-        return path.parent.name
-    if path.parent != REPO / "include/outboxd":
-        return path.relative_to(REPO / "service").parts[0].removesuffix(".c")
-    if path.name in CONTRACTS:
-        return CONTRACTS[path.name]
-    declared = set(re.findall(r"(?m)^\w[\w *]*?(\w+)[(;]", SOURCES[path]))
-    homes = {folder_of(source) for source, text in SOURCES.items()
-             if source.suffix == ".c" and declared & set(defined_names(text))}
-    assert len(homes) == 1, f"{path.name} is implemented in {homes}"
-    return homes.pop()
+    """include/outboxd/FOLDER has the public headers of service/FOLDER. Those in `contract` only declare types."""
+    top = REPO / ("include/outboxd" if path.is_relative_to(REPO / "include") else "service")
+    return path.relative_to(top).parts[0].removesuffix(".c")
 
 
 FOLDERS = {path: folder_of(path) for path in SOURCES}
@@ -60,7 +45,7 @@ def test_libpq_and_nats_c_have_one_home_each_and_the_relay_has_no_io():
 
     assert users("<libpq") == {("service", "pg")}
     assert users("<nats/") == {("service", "nats")}
-    assert ("service", "relay") not in users('(<(event2|sys/socket|time|unistd|pthread)|"outboxd/(clock|task|log))')
+    assert ("service", "relay") not in users('(<(event2|sys/socket|time|unistd|pthread)|"outboxd/base/(clock|task|log))')
 
 
 def sql_on_the_outbox(source):

@@ -1,12 +1,12 @@
 /* libFuzzer's entry for the parsers and encoders. The first byte picks one; each check is a property
  * that must hold for any input. */
-#include "outboxd/clock.h"
-#include "outboxd/db.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/reader.h"
-#include "outboxd/sender.h"
-#include "outboxd/topology.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/topology.h"
+#include "outboxd/nats/reader.h"
+#include "outboxd/nats/sender.h"
+#include "outboxd/pg/db.h"
 
 #include <nats/nats.h>
 #include <stdlib.h>

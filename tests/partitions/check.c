@@ -12,7 +12,7 @@ enum {
 static void begin(struct world *world, struct publisher *publisher)
 {
     struct check *check = &publisher->check;
-    bool serving = tenure_count(&publisher->tenure) > 0;
+    bool serving = ownership_count(&publisher->ownership) > 0;
     bool full = serving ? !publisher->open : !publisher->recognised;
     int top = database_top(world);
     *check = (struct check){
@@ -23,8 +23,8 @@ static void begin(struct world *world, struct publisher *publisher)
         .top = top,
         .top_seq = top >= 0 ? world->database.receipts[top] : 0,
         .quorum.strict = full,
-        .decision = inquiry_take_decision(&publisher->inquiry, world->now_ms),
-        .claim = publisher->inquiry.asked,
+        .decision = vote_take_decision(&publisher->vote, world->now_ms),
+        .claim = publisher->vote.asked,
     };
 }
 
@@ -36,13 +36,13 @@ static void end(struct world *world, struct publisher *publisher, bool passed, b
     publisher->recognised = passed;
     publisher->open = passed && (publisher->open || (check->full && check->serving));
     if (check->claim.number != 0)
-        inquiry_testify(&publisher->inquiry, check->claim.number, opposes);
+        vote_answer(&publisher->vote, check->claim.number, opposes);
 }
 
 static void conclude(struct world *world, struct publisher *publisher, enum outcome outcome, bool opposes)
 {
     end(world, publisher, outcome == OUTCOME_PASSED, opposes);
-    inquiry_close(&publisher->inquiry);
+    vote_close(&publisher->vote);
     publisher_take(world, publisher, MAIN, outcome, publisher->check.began_ms);
 }
 
@@ -93,7 +93,7 @@ static enum ruling judge(const struct world *world, const struct publisher *publ
         .same_creation = description->exists && description->created == database->created,
         .may_create = true,
         .serving = publisher->check.serving,
-        .inquiry = publisher->check.decision,
+        .vote = publisher->check.decision,
     });
 }
 
@@ -128,7 +128,7 @@ static void act(struct world *world, struct publisher *publisher, const struct d
         break;
     case RULING_ASK:
         end(world, publisher, false, false);
-        inquiry_open(&publisher->inquiry, &claim);
+        vote_open(&publisher->vote, &claim);
         break;
     case RULING_CREATE:
         database->known[publisher->node] = true;

@@ -45,7 +45,7 @@ void database_heartbeat(struct world *world, int index, const struct row *row)
                                     .era = database->era};
     int owned = 0;
     for (int lane = 0; lane < LANES; lane++) {
-        if (database->owners[lane] == index && publisher->tenure.holds[lane] == HOLD_RELEASING)
+        if (database->owners[lane] == index && publisher->ownership.states[lane] == OWNED_RELEASING)
             database->owners[lane] = -1;
         owned += database->owners[lane] == index;
     }

@@ -18,15 +18,15 @@ static void close_stream(struct publisher *publisher)
 static void forget(struct publisher *publisher)
 {
     relay_reset(publisher->relay);
-    tenure_forget(&publisher->tenure, publisher->relay);
-    inquiry_close(&publisher->inquiry);
+    ownership_forget(&publisher->ownership, publisher->relay);
+    vote_close(&publisher->vote);
     close_stream(publisher);
 }
 
 void publisher_reconnect(struct world *world, struct publisher *publisher)
 {
     readiness_connected(&publisher->readiness, world->now_ms);
-    inquiry_close(&publisher->inquiry);
+    vote_close(&publisher->vote);
     close_stream(publisher);
     publisher->side_ms = 0;
 }
@@ -41,7 +41,7 @@ void publisher_stop(struct publisher *publisher)
 void publisher_start(struct world *world, int index, int first_node, int node_count)
 {
     static const struct relay_limits limits = {
-        .items = 8, .bytes = 1024, .batch = 4, .in_flight = 4, .per_aggregate = 2, .seats = 2};
+        .items = 8, .bytes = 1024, .batch = 4, .in_flight = 4, .per_aggregate = 2, .max_active = 2};
     struct publisher *publisher = &world->publishers[index];
     publisher_stop(publisher);
     *publisher = (struct publisher){.alive = true,
@@ -70,13 +70,13 @@ static void send_heartbeat(struct world *world, int index)
     const struct readiness *readiness = &publisher->readiness;
     const struct row row = {
         .expires_ms = world->now_ms + LEASE_MS,
-        .ready = readiness_wants_lanes(readiness, tenure_count(&publisher->tenure) > 0),
+        .ready = readiness_wants_lanes(readiness, ownership_count(&publisher->ownership) > 0),
         .stray = readiness->state == READINESS_STRAY,
         .connected = true,
         .notes = {[MAIN] = readiness->streams[MAIN].note, [SIDE] = readiness->streams[SIDE].note},
-        .testimony = publisher->inquiry.own,
+        .vote_note = publisher->vote.own,
     };
-    tenure_beat(&publisher->tenure, publisher->relay, world->now_ms * 1000);
+    ownership_heartbeat(&publisher->ownership, publisher->relay, world->now_ms * 1000);
     database_heartbeat(world, index, &row);
     bool slow = world->slow_database && pick(world, 6) == 0;
     publisher->heartbeat.arrives_ms = world->now_ms + (slow ? pick(world, 2 * LEASE_MS) : pick(world, 100));
@@ -86,27 +86,27 @@ static void send_heartbeat(struct world *world, int index)
 static void take_heartbeat(struct world *world, struct publisher *publisher)
 {
     static struct peer_notes notes[PUBLISHERS];
-    struct testimony testimonies[PUBLISHERS];
+    struct vote_note vote_notes[PUBLISHERS];
     struct heartbeat *heartbeat = &publisher->heartbeat;
-    struct tenure before = publisher->tenure;
+    struct ownership before = publisher->ownership;
     heartbeat->arrives_ms = 0;
     if (heartbeat->era != publisher->era ||
-        !tenure_renew(&publisher->tenure, publisher->relay, &heartbeat->grant, world->now_ms * 1000)) {
+        !ownership_renew(&publisher->ownership, publisher->relay, &heartbeat->grant, world->now_ms * 1000)) {
         publisher->era = heartbeat->era;
         forget(publisher);
         return;
     }
     for (int lane = 0; lane < LANES; lane++) {
-        if (publisher->tenure.holds[lane] != HOLD_NONE &&
-            publisher->tenure.tokens[lane] != before.tokens[lane])
+        if (publisher->ownership.states[lane] != OWNED_NONE &&
+            publisher->ownership.tokens[lane] != before.tokens[lane])
             close_stream(publisher);
     }
     for (size_t i = 0; i < heartbeat->peer_count; i++) {
         notes[i].streams[MAIN] = heartbeat->peers[i].notes[MAIN];
         notes[i].streams[SIDE] = heartbeat->peers[i].notes[SIDE];
-        testimonies[i] = heartbeat->peers[i].testimony;
+        vote_notes[i] = heartbeat->peers[i].vote_note;
     }
-    if (inquiry_hear(&publisher->inquiry, testimonies, heartbeat->peer_count, world->now_ms))
+    if (vote_hear(&publisher->vote, vote_notes, heartbeat->peer_count, world->now_ms))
         publisher->check.due_ms = 0;
     readiness_hear(&publisher->readiness, notes, heartbeat->peer_count, world->now_ms);
 }
@@ -117,7 +117,7 @@ static void send_one(struct world *world, int index)
     struct database *database = &world->database;
     int event = 0;
     while (event < database->event_count &&
-           (database->receipts[event] != 0 || publisher->tenure.holds[event % LANES] != HOLD_SERVING))
+           (database->receipts[event] != 0 || publisher->ownership.states[event % LANES] != OWNED_SERVING))
         event++;
     if (event == database->event_count)
         return;
@@ -151,6 +151,6 @@ void publisher_tick(struct world *world, int index)
     check_tick(world, publisher);
     if (world->now_ms >= publisher->side_ms)
         check_side(world, publisher);
-    if (publisher->open && world->now_ms * 1000 < publisher->tenure.until_us)
+    if (publisher->open && world->now_ms * 1000 < publisher->ownership.until_us)
         send_one(world, index);
 }

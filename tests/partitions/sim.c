@@ -1,8 +1,8 @@
 /* Usage: sim FIRST_SEED COUNT. A seed is a few faults, one after the other. A failure prints its seed. */
 #include "world.h"
 
-#include "outboxd/memory.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -124,7 +124,7 @@ static void start_a_stray(struct world *world)
         publisher_stop(&world->publishers[index]);
     run_for(world, 8000, true);
     expect(world, world->publishers[0].readiness.state == READINESS_STRAY, "a stray knows what it is");
-    expect(world, tenure_count(&world->publishers[0].tenure) == 0, "a stray owns no lanes");
+    expect(world, ownership_count(&world->publishers[0].ownership) == 0, "a stray owns no lanes");
     start_at_home(world, 1);
     start_at_home(world, 2);
     replace(world, 0, 0, NODES);
@@ -155,7 +155,8 @@ static void calm_down(struct world *world)
     for (int index = 0; index < PUBLISHERS; index++) {
         const struct publisher *publisher = &world->publishers[index];
         expect(world, readiness_can_store(&publisher->readiness), "publishers are ready again");
-        expect(world, tenure_count(&publisher->tenure) == LANES / PUBLISHERS, "the lanes are shared again");
+        expect(world, ownership_count(&publisher->ownership) == LANES / PUBLISHERS,
+               "the lanes are shared again");
     }
 }
 

@@ -3,9 +3,9 @@
  * There is no duplicate window, so only read-back can prevent a second copy. */
 #pragma once
 
-#include "outboxd/proof.h"
-#include "outboxd/readiness.h"
-#include "outboxd/tenure.h"
+#include "outboxd/relay/ownership.h"
+#include "outboxd/relay/proof.h"
+#include "outboxd/relay/readiness.h"
 
 enum {
     TICK_MS = 50,
@@ -51,7 +51,7 @@ struct row {
     int64_t expires_ms;
     bool ready, stray, connected;
     struct stream_note notes[SIDE + 1];
-    struct testimony testimony;
+    struct vote_note vote_note;
 };
 
 struct database {
@@ -81,7 +81,7 @@ struct check {
     int top_seq;
     struct quorum quorum;
     struct reading reading;
-    enum inquiry_state decision;
+    enum vote_state decision;
     struct claim claim;
 };
 
@@ -91,9 +91,9 @@ struct publisher {
     int node;
     int era;
     struct relay *relay;
-    struct tenure tenure;
+    struct ownership ownership;
     struct readiness readiness;
-    struct inquiry inquiry;
+    struct vote vote;
     struct heartbeat heartbeat;
     int64_t heartbeat_ms, side_ms;
     struct check check;

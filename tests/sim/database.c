@@ -92,7 +92,7 @@ static bool is_due(const struct world *world, int ref)
            world->aggregates[ref].isolation.retry_us <= world->now_us;
 }
 
-static bool is_offered(const struct world *world, const struct relay_job *query, int ref)
+static bool is_offered(const struct world *world, const struct relay_query *query, int ref)
 {
     return is_due(world, ref) && contains(&query->request.lanes, lane_of(ref));
 }
@@ -146,7 +146,7 @@ static void survey(const struct world *world, struct publisher *publisher)
 
 static void find_due(const struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *query = publisher->query;
+    const struct relay_query *query = publisher->query;
     publisher->summary.due_refs.at = publisher->due_refs;
     publisher->summary.due_causes.at = publisher->due_causes;
     publisher->summary.surveyed.at = publisher->causes;
@@ -173,7 +173,7 @@ static void shuffle_rows(struct world *world, struct publisher *publisher)
 /* Writers go on between the function's statements. */
 static void scan(struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *query = publisher->query;
+    const struct relay_query *query = publisher->query;
     struct scan_summary *summary = &publisher->summary;
     summary->last = world->event_count;
     summary->before = writers_before(world, query->request.since_xact, publisher->before);
@@ -211,7 +211,7 @@ static void scan(struct world *world, struct publisher *publisher)
 
 static void fetch_isolated(const struct world *world, struct publisher *publisher)
 {
-    const struct relay_job *query = publisher->query;
+    const struct relay_query *query = publisher->query;
     int64_t bytes = 0;
     for (int a = 0; a < query->request.refs.count; a++) {
         for (int i = 0, taken = 0; i < world->event_count && taken < query->request.quotas.at[a] &&

@@ -19,7 +19,7 @@ static void start(struct world *world)
                                           .batch = 128,
                                           .in_flight = 128,
                                           .per_aggregate = 4,
-                                          .seats = 64,
+                                          .max_active = 64,
                                           .ack_timeout_us = 1000000};
     world->stretch = 200000 / READ_US;
     for (int index = 0; index < PUBLISHERS; index++) {

@@ -55,7 +55,7 @@ static void heartbeat(struct world *world, int index)
     }
     relay_set_lease(publisher->relay, world->now_us + LEASE_US * 9 / 10);
     if (database_has_due(world, index))
-        relay_poke(publisher->relay);
+        relay_request_scan(publisher->relay);
 }
 
 static void take_rows(struct world *world, struct publisher *publisher)
@@ -156,7 +156,7 @@ static void step(struct world *world, int index)
         expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 3 / 2,
                "the window is bounded");
     }
-    const struct relay_job *query = relay_next_job(publisher->relay, world->now_us);
+    const struct relay_query *query = relay_next_query(publisher->relay, world->now_us);
     if (query != NULL) {
         publisher->query = query;
         publisher->query_session = publisher->session;
@@ -226,9 +226,9 @@ void publisher_take_reply(struct world *world, const struct flight *reply)
     if (reply->connection != publisher->connection || relay_find(publisher->relay, reply->ticket) == NULL)
         return;
     if (reply->kind == REJECTED)
-        relay_refused(publisher->relay, reply->ticket, "poison", world->now_us);
+        relay_rejected(publisher->relay, reply->ticket, "poison", world->now_us);
     else if (reply->kind == RETRY_LATER)
-        relay_turned_away(publisher->relay, reply->ticket, "later", world->now_us);
+        relay_retry_later(publisher->relay, reply->ticket, "later", world->now_us);
     else
         expect(world,
                relay_stored(publisher->relay, reply->ticket, world->events[reply->event].stream_seq,

@@ -1,7 +1,7 @@
 /* Usage: sim FIRST_SEED COUNT. A failure prints its seed, which replays it. */
 #include "world.h"
 
-#include "outboxd/text.h"
+#include "outboxd/base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -114,7 +114,7 @@ static void run_faults(struct world *world)
     world->limits.batch = world->limits.items / 4;
     world->limits.in_flight = world->limits.items / 4;
     world->limits.per_aggregate = 2 << pick(world, 3);
-    world->limits.seats = 1 << pick(world, 4);
+    world->limits.max_active = 1 << pick(world, 4);
     for (int index = 0; index < PUBLISHERS; index++)
         publisher_start(world, index);
 

@@ -2,8 +2,8 @@
  * and a broker that loses, delays and rejects. One seed always gives the same run. */
 #pragma once
 
-#include "outboxd/memory.h"
-#include "outboxd/relay.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/relay/relay.h"
 
 enum {
     LANES = 4,
@@ -72,7 +72,7 @@ struct publisher {
     bool winding_down[LANES];
 
     /* The query runs in the database at one time, and its result arrives at a later one. */
-    const struct relay_job *query;
+    const struct relay_query *query;
     uint64_t query_session;
     int64_t query_us;
     bool query_ran, query_succeeded;

@@ -1,8 +1,8 @@
 /* Known answers for the message format and for JetStream's replies. */
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/sender.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/sender.h"
 #include "unit.h"
 
 #include <stdlib.h>

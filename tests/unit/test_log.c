@@ -1,6 +1,6 @@
 /* Folding. The clock is this file's, so that 30 s can pass at once. */
-#include "outboxd/buffer.h"
-#include "outboxd/log.h"
+#include "outboxd/base/buffer.h"
+#include "outboxd/base/log.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

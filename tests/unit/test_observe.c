@@ -1,12 +1,12 @@
 /* The parsers and encoders behind the metrics, status and doctor. */
-#include "outboxd/doctor.h"
-#include "outboxd/greeting.h"
-#include "outboxd/http.h"
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
-#include "outboxd/metrics.h"
-#include "outboxd/status.h"
-#include "outboxd/text.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
+#include "outboxd/doctor/doctor.h"
+#include "outboxd/format/message.h"
+#include "outboxd/http/http.h"
+#include "outboxd/http/metrics.h"
+#include "outboxd/nats/greeting.h"
+#include "outboxd/status/status.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

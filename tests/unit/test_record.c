@@ -1,8 +1,8 @@
 /* Properties of the records that verify makes from messages, and of its memory of order. */
-#include "outboxd/memory.h"
-#include "outboxd/message.h"
-#include "outboxd/reader.h"
-#include "outboxd/record.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
+#include "outboxd/nats/reader.h"
+#include "outboxd/verify/record.h"
 
 #include <inttypes.h>
 #include <setjmp.h>
@@ -17,7 +17,7 @@ enum {
 };
 
 static char source_text[] = "/s";
-static const struct buffer source = {source_text, sizeof source_text - 1, sizeof source_text};
+static struct buffer source = {source_text, sizeof source_text - 1, sizeof source_text};
 static const struct record_filter everything = {.sources = &source, .source_count = 1};
 
 static uint64_t draw(uint64_t below)

@@ -1,6 +1,6 @@
-#include "outboxd/json.h"
-#include "outboxd/message.h"
-#include "outboxd/removal.h"
+#include "outboxd/base/json.h"
+#include "outboxd/format/message.h"
+#include "outboxd/nats/removal.h"
 #include "unit.h"
 
 #include <stdio.h>

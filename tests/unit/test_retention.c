@@ -1,5 +1,5 @@
 /* Reading a consumer's position: in doubt, it must be too low and never too high. */
-#include "outboxd/retention.h"
+#include "outboxd/retention/retention.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

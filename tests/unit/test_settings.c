@@ -1,8 +1,8 @@
 /* Settings as people type them. */
-#include "outboxd/broker.h"
-#include "outboxd/clock.h"
-#include "outboxd/db.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/nats/broker.h"
+#include "outboxd/pg/db.h"
 #include "unit.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The JSON scanner, compared with cJSON on random documents, and against their damaged forms. */
-#include "outboxd/memory.h"
-#include "outboxd/slice.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/format/slice.h"
 
 #include <cjson/cJSON.h>
 #include <setjmp.h>

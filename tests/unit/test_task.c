@@ -1,5 +1,5 @@
 /* The pool of threads beside the event loop. */
-#include "outboxd/task.h"
+#include "outboxd/base/task.h"
 #include "unit.h"
 
 #include <event2/event.h>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "outboxd/format/delivery.h"
-#include "outboxd/message.h"
+#include "outboxd/format/message.h"
 #include "outboxd/store/store.h"
 
 #define STORE_DELIVERY_COLUMNS 21
@@ -35,28 +35,29 @@ struct store_checkpoint_row {
     int64_t lane, stream, stream_seq;
 };
 
-void store_start_scan_lanes(struct link *link, const struct fetch_request *request, int64_t max_payload,
-                            link_done *done, void *argument);
-void store_start_fetch_isolated(struct link *link, const struct fetch_request *request, int64_t max_payload,
-                                link_done *done, void *argument);
+void store_start_scan_lanes(struct async_db *async, const struct fetch_request *request, int64_t max_payload,
+                            async_db_done *done, void *argument);
+void store_start_fetch_isolated(struct async_db *async, const struct fetch_request *request,
+                                int64_t max_payload, async_db_done *done, void *argument);
 /* The caller frees `fetched` after a failure too. */
 bool store_read_fetched(const struct rows *rows, bool scanned, struct store_fetched *fetched,
                         struct error *error);
 struct store_delivery store_fetched_row(const struct store_fetched *fetched, int row);
 void store_fetched_free(struct store_fetched *fetched);
 
-void store_start_begin_idle_wait(struct link *link, link_done *done, void *argument);
+void store_start_begin_idle_wait(struct async_db *async, async_db_done *done, void *argument);
 /* For that, or _last_position. */
 bool store_read_last_position(const struct rows *rows, int64_t *last, struct error *error);
 
-void store_start_read_checkpoints(struct link *link, struct numbers lanes, link_done *done, void *argument);
+void store_start_read_checkpoints(struct async_db *async, struct numbers lanes, async_db_done *done,
+                                  void *argument);
 bool store_read_checkpoint(const struct rows *rows, int row, struct store_checkpoint_row *checkpoint,
                            struct error *error);
 
-void store_start_mark_sent(struct link *link, int64_t boot, int stream, int era,
-                           const struct store_sent *sent, int count, link_done *done, void *argument);
-void store_start_isolate(struct link *link, const char *publisher, struct store_column lanes,
+void store_start_mark_sent(struct async_db *async, int64_t boot, int stream, int era,
+                           const struct store_sent *sent, int count, async_db_done *done, void *argument);
+void store_start_isolate(struct async_db *async, const char *publisher, struct store_column lanes,
                          struct store_column tokens, const struct isolation_change *changes, int count,
-                         link_done *done, void *argument);
+                         async_db_done *done, void *argument);
 /* For either of those two. */
 bool store_read_written(const struct rows *rows, bool *written, struct error *error);

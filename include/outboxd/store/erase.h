@@ -1,7 +1,7 @@
 /* The calls of `outboxd erase`. The caller frees the members of each result, also after a failure. */
 #pragma once
 
-#include "outboxd/message.h"
+#include "outboxd/format/message.h"
 #include "outboxd/store/store.h"
 
 struct erase_scope {

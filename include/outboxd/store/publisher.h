@@ -1,7 +1,7 @@
 /* A publisher's calls, other than the relay's queries: its lease, its streams, and its home. */
 #pragma once
 
-#include "outboxd/message.h"
+#include "outboxd/format/message.h"
 #include "outboxd/store/store.h"
 
 /* A delivery, and where it was in its stream. stream_seq is 0 for none. One from a receipt has no epoch. */
@@ -23,20 +23,21 @@ struct store_lease {
     cJSON *lanes, *tokens, *home, *peers;
 };
 
-void store_start_heartbeat(struct link *link, const struct store_heartbeat *heartbeat, link_done *done,
-                           void *argument);
+void store_start_heartbeat(struct async_db *async, const struct store_heartbeat *heartbeat,
+                           async_db_done *done, void *argument);
 /* store_free_lease must follow, also after a failure. */
 bool store_read_heartbeat(const struct rows *rows, struct store_lease *lease, struct error *error);
 void store_free_lease(struct store_lease *lease);
 
 /* Each of these gives one value, or none. */
-void store_start_topology(struct link *link, link_done *done, void *argument);
-void store_start_last_position(struct link *link, link_done *done, void *argument);
-void store_start_drain_remaining(struct link *link, int64_t upto, int64_t boot, struct store_column floors,
-                                 link_done *done, void *argument);
+void store_start_topology(struct async_db *async, async_db_done *done, void *argument);
+void store_start_last_position(struct async_db *async, async_db_done *done, void *argument);
+void store_start_drain_remaining(struct async_db *async, int64_t upto, int64_t boot,
+                                 struct store_column floors, async_db_done *done, void *argument);
 /* `compacted` is NULL if unknown. */
-void store_start_report_stream(struct link *link, int stream, const bool *compacted, const char *last_error,
-                               const char *publisher, link_done *done, void *argument);
+void store_start_report_stream(struct async_db *async, int stream, const bool *compacted,
+                               const char *last_error, const char *publisher, async_db_done *done,
+                               void *argument);
 
 struct store_found {
     bool current; /* false if the era has ended, and nothing was recorded */

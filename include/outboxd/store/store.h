@@ -6,18 +6,18 @@
  * come as a store_start_<function>, and a store_read_<function> for the rows that `done` is given. */
 #pragma once
 
-#include "outboxd/link.h"
+#include "outboxd/pg/async_db.h"
 
 #include <stddef.h>
 
 /* A command's own connection, or the publisher's when used from a task. */
 struct store {
     struct db *db;
-    struct link *link;
+    struct async_db *async;
 };
 
 #define store_on_db(connection) ((struct store){.db = (connection)})
-#define store_on_link(connection) ((struct store){.link = (connection)})
+#define store_on_async(connection) ((struct store){.async = (connection)})
 
 /* One member of each of `count` structs, as an array argument. */
 struct store_column {

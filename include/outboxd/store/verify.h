@@ -2,8 +2,8 @@
  * to the end, unless it says otherwise. */
 #pragma once
 
+#include "outboxd/base/text.h"
 #include "outboxd/store/store.h"
-#include "outboxd/text.h"
 
 /* What became of a message or a receipt. The SQL functions use the same names. */
 enum verdict {

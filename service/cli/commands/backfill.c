@@ -1,6 +1,6 @@
-#include "outboxd/command.h"
-#include "outboxd/json.h"
-#include "outboxd/table.h"
+#include "outboxd/base/json.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/tables/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

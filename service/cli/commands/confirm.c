@@ -1,8 +1,8 @@
-#include "outboxd/command.h"
-#include "outboxd/json.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/text.h"
+#include "outboxd/cli/command.h"
 #include "outboxd/store/operate.h"
-#include "outboxd/text.h"
+#include "outboxd/store/schema.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -1,6 +1,6 @@
-#include "outboxd/doctor.h"
-#include "outboxd/command.h"
-#include "outboxd/json.h"
+#include "outboxd/doctor/doctor.h"
+#include "outboxd/base/json.h"
+#include "outboxd/cli/command.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "outboxd/erase.h"
+#include "outboxd/verify/erase.h"
 
 #include "../selection.h"
 

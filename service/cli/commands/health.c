@@ -1,5 +1,5 @@
-#include "outboxd/command.h"
-#include "outboxd/http.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/http/http.h"
 
 #include <stdio.h>
 #include <strings.h>

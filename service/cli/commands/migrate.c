@@ -1,7 +1,7 @@
-#include "outboxd/command.h"
-#include "outboxd/json.h"
-#include "outboxd/memory.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/store/schema.h"
 
 #include <stdio.h>
 #include <stdlib.h>

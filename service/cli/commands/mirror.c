@@ -1,5 +1,5 @@
 #include "../copy.h"
-#include "outboxd/json.h"
+#include "outboxd/base/json.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
-#include "outboxd/command.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/retention.h"
-#include "outboxd/schema.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/text.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/retention/retention.h"
 #include "outboxd/store/operate.h"
+#include "outboxd/store/schema.h"
 #include "outboxd/store/status.h"
-#include "outboxd/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

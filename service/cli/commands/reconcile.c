@@ -1,6 +1,6 @@
 #include "../copy.h"
-#include "outboxd/json.h"
-#include "outboxd/text.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

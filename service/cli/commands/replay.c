@@ -1,10 +1,10 @@
 #include "../selection.h"
-#include "outboxd/clock.h"
-#include "outboxd/json.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/base/text.h"
 #include "outboxd/store/operate.h"
-#include "outboxd/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>

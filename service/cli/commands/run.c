@@ -1,9 +1,9 @@
-#include "outboxd/command.h"
-#include "outboxd/log.h"
-#include "outboxd/monitor.h"
-#include "outboxd/publisher.h"
-#include "outboxd/replay.h"
-#include "outboxd/retention.h"
+#include "outboxd/base/log.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/http/monitor.h"
+#include "outboxd/publisher/publisher.h"
+#include "outboxd/replay/replay.h"
+#include "outboxd/retention/retention.h"
 
 #include <strings.h>
 
@@ -42,7 +42,7 @@ static bool start_monitor(const struct arguments *arguments, struct publisher *p
     *monitor =
         monitor_open(publisher_base(publisher), publisher_stats(publisher), &address, with_page, error);
     if (*monitor != NULL) {
-        publisher_add_chore(publisher, &monitor_chore, *monitor);
+        publisher_add_job(publisher, &monitor_job, *monitor);
         log_info("serving %s at http://%s%s/",
                  with_page ? "the page, probes and metrics" : "probes and metrics",
                  *listen == ':' ? address.host : "", listen);
@@ -66,9 +66,9 @@ static bool run(const struct arguments *arguments, struct error *error)
     if (publisher == NULL)
         return false;
     struct replay_pace replay_pace = {0};
-    publisher_add_chore(publisher, &replay_chore, &replay_pace);
+    publisher_add_job(publisher, &replay_job, &replay_pace);
     struct retention_pace retention_pace = {0};
-    publisher_add_chore(publisher, &retention_chore, &retention_pace);
+    publisher_add_job(publisher, &retention_job, &retention_pace);
     struct monitor *monitor = NULL;
     bool succeeded = start_monitor(arguments, publisher, &monitor, error) && publisher_run(publisher, error);
     monitor_close(monitor);

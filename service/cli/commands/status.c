@@ -1,6 +1,6 @@
-#include "outboxd/status.h"
-#include "outboxd/command.h"
-#include "outboxd/schema.h"
+#include "outboxd/status/status.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/store/schema.h"
 #include "outboxd/store/status.h"
 
 static bool run(const struct arguments *arguments, struct error *error)

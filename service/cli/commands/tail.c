@@ -1,10 +1,10 @@
 #include "../line.h"
-#include "outboxd/clock.h"
-#include "outboxd/command.h"
-#include "outboxd/log.h"
-#include "outboxd/memory.h"
-#include "outboxd/schema.h"
-#include "outboxd/stream.h"
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
+#include "outboxd/base/memory.h"
+#include "outboxd/cli/command.h"
+#include "outboxd/nats/stream.h"
+#include "outboxd/store/schema.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "outboxd/verify.h"
+#include "outboxd/verify/verify.h"
 
 #include "../selection.h"
 

@@ -1,5 +1,5 @@
 -- The bytes that stand for one message in a checksum: its place, and all that it says but its
--- subject and epoch. service/audit/record.c makes the same bytes from the message itself.
+-- subject and epoch. service/verify/record.c makes the same bytes from the message itself.
 -- A large body counts by its hash, which bounds a range's size. Written to be inlined.
 CREATE OR REPLACE FUNCTION @schema@._verify_record(stream_seq bigint, event_id uuid, generation integer, seq bigint,
                                                    created_at timestamptz, aggregate_type text, aggregate_id text,

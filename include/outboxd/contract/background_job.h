@@ -1,0 +1,32 @@
+/* A background job, such as pruning. It runs on a task, one run at a time, and
+ * may block. It shares its outbox's one database connection through async_db_ask, so events wait
+ * while one of its statements runs: keep each to a few milliseconds. */
+#pragma once
+
+#include "outboxd/nats/broker.h"
+#include "outboxd/pg/async_db.h"
+
+struct job_run {
+    void *argument;
+    struct async_db *async;
+    struct broker *broker; /* NULL while NATS is down */
+    /* The job may shorten this for the next run, to 0 while it has more to do. */
+    int64_t pause_ms;
+    struct error error; /* logged by the publisher if `work` returns false */
+};
+
+enum job_scope {
+    JOB_LEADER,      /* only the owner of lane 0, which is one publisher but for a moment in a takeover */
+    JOB_LANE_OWNERS, /* every publisher that owns a lane, and all while the database may be a copy */
+};
+
+struct job_kind {
+    const char *name; /* for the log */
+    enum job_scope scope;
+    /* Between runs. It also runs at once when the publisher comes into scope, and after
+     * outbox._raise_revision(). */
+    int64_t pause_ms;
+    bool (*work)(struct job_run *run);
+    /* On the loop, after each run. May be NULL. */
+    void (*done)(void *argument, bool succeeded);
+};

@@ -1,0 +1,60 @@
+/* The message format: subjects, and CloudEvents headers in binary mode. See docs/messages.md. */
+#pragma once
+
+#include "outboxd/base/buffer.h"
+#include "outboxd/base/text.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* One delivery of an event. All text is UTF-8 and stays the caller's. */
+struct envelope {
+    const uint8_t *event_id;
+    bool given_id; /* by the application, so it may not be unique in the stream */
+    int generation;
+    int epoch;
+    const char *predecessor; /* "<epoch>:<event_id>" of the event before it, or NULL */
+    int64_t aggregate_seq;
+    int64_t created_us;
+    const char *aggregate_type;
+    const char *aggregate_id;
+    const char *event_type;
+    const char *marker_type;   /* outbox.skipped or outbox.redacted, else NULL */
+    const char *content_type;  /* NULL for JSON */
+    const char *headers;       /* the application's, as a flat JSON object of strings; or NULL */
+    const char *source_header; /* already encoded */
+};
+
+void message_add_subject(struct buffer *out, const char *pattern, const struct envelope *envelope);
+/* Adds "name: value" lines with CRLF between them. The last line is always ce-epoch. */
+void message_add_headers(struct buffer *out, const struct envelope *envelope);
+/* The size that a server compares with max_payload, given the length of those lines. */
+size_t message_wire_size(size_t headers_length, size_t payload_length);
+
+/* Encodes one value as it stands in a ce- header. text_add_decoded undoes it. */
+void message_add_header_value(struct buffer *out, const char *text);
+
+/* The subject filter that takes in all subjects of a template: its literal first parts and ">".
+ * With an aggregate_type, that placeholder counts as literal. */
+void message_add_filter(struct buffer *out, const char *pattern, const char *aggregate_type);
+/* Whether a filter with * and > takes in a subject, or all subjects of another filter. */
+bool message_filter_covers(const char *filter, const char *subject);
+
+/* What the headers of a stored message say about its delivery. */
+struct message_identity {
+    uint8_t event_id[UUID_BYTES];
+    int generation;
+    int epoch;
+    int64_t aggregate_seq;
+    int64_t created_us;
+};
+
+/* Returns a header's value, or NULL. */
+typedef const char *message_lookup(const void *message, const char *name);
+/* False unless the message is a well-formed one of this source. */
+bool message_identify(message_lookup *lookup, const void *message, const char *source_header,
+                      struct message_identity *identity);
+/* 64 bits of a hash of a source and a time, the same on every machine. */
+uint64_t message_digest(const char *source, int64_t time_us);
+/* Reads a Nats-Msg-Id: "<event_id>[:<generation>][@<digest>]". */
+bool message_parse_id(const char *text, uint8_t event_id[UUID_BYTES], int *generation);
