@@ -52,11 +52,11 @@ void store_start_last_position(struct async_db *async, async_db_done *done, void
 }
 
 void store_start_drain_remaining(struct async_db *async, int64_t upto, int64_t boot,
-                                 struct store_column floors, async_db_done *done, void *argument)
+                                 struct store_column scan_from, async_db_done *done, void *argument)
 {
     store_start(async, "_drain_remaining",
-                ARGUMENTS(INT("upto", upto), INT("boot", boot), ARRAY("floors", ARRAY_INT8, floors)), done,
-                argument);
+                ARGUMENTS(INT("upto", upto), INT("boot", boot), ARRAY("scan_from", ARRAY_INT8, scan_from)),
+                done, argument);
 }
 
 void store_start_report_stream(struct async_db *async, int stream, const bool *compacted,

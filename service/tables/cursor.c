@@ -65,7 +65,7 @@ static bool save_cursor(struct cursor *cursor, int64_t stream_seq, struct error 
     const struct topology_stream *stream = stream_of(cursor, cursor->topology);
     struct buffer sql = {0};
     struct params params = {0};
-    statement_fill(&sql, "sql/queries/mirror_position.sql",
+    statement_fill(&sql, "sql/queries/mirror_cursor.sql",
                    (const char *[]){"schema", pair->schema.data, NULL});
     params_int(&params, pair->target.oid);
     params_text(&params, cursor->topology->source);

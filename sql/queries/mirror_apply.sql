@@ -1,4 +1,4 @@
--- Applies a batch and moves the position, or does neither: if another mirror has moved it, or the copy's
+-- Applies a batch and moves the cursor, or does neither: if another mirror has moved it, or the copy's
 -- columns have changed. Only a key's newest event counts, and only if it is newer than the last applied.
 WITH moved AS (
     UPDATE {{schema}}.outboxd_mirror m SET stream_seq = $8, message_id = $9

@@ -4,7 +4,7 @@ CREATE TABLE IF NOT EXISTS {{schema}}.outboxd_mirror (
     target         regclass NOT NULL UNIQUE,
     source         text NOT NULL,
     aggregate_type text NOT NULL,
-    -- The position: all up to stream_seq is applied. era and message_id tell if the stream is still the same.
+    -- The cursor: all up to stream_seq is applied. era and message_id tell if the stream is still the same.
     stream         text NOT NULL,
     era            integer NOT NULL,
     stream_seq     bigint NOT NULL DEFAULT 0,

@@ -33,7 +33,7 @@ void store_free_lease(struct store_lease *lease);
 void store_start_topology(struct async_db *async, async_db_done *done, void *argument);
 void store_start_last_position(struct async_db *async, async_db_done *done, void *argument);
 void store_start_drain_remaining(struct async_db *async, int64_t upto, int64_t boot,
-                                 struct store_column floors, async_db_done *done, void *argument);
+                                 struct store_column scan_from, async_db_done *done, void *argument);
 /* `compacted` is NULL if unknown. */
 void store_start_report_stream(struct async_db *async, int stream, const bool *compacted,
                                const char *last_error, const char *publisher, async_db_done *done,

@@ -2,18 +2,18 @@
 -- 'pending', else 'parked' if only parked aggregates have such events, else 'none'.
 -- Resends count whenever they were queued, since a drain must not end on a half-mended stream
 -- or a half-done replay.
--- `floors` has, for each lane from 0, a position up to which all is settled or isolated. It spares
+-- `scan_from` has, for each lane from 0, a position up to which all is settled or isolated. It spares
 -- a walk over dead rows, and is valid only in the server's run `boot`.
-CREATE OR REPLACE FUNCTION @schema@._drain_remaining(upto bigint, boot bigint, floors bigint[]) RETURNS text
+CREATE OR REPLACE FUNCTION @schema@._drain_remaining(upto bigint, boot bigint, scan_from bigint[]) RETURNS text
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 BEGIN
-    IF boot IS DISTINCT FROM (SELECT b.id FROM @schema@._boot_id b) OR @schema@._last_position() < ANY (floors) THEN
-        floors := '{}';
+    IF boot IS DISTINCT FROM (SELECT b.id FROM @schema@._boot_id b) OR @schema@._last_position() < ANY (scan_from) THEN
+        scan_from := '{}';
     END IF;
     IF EXISTS (SELECT FROM @schema@.stream WHERE state = 'mending') OR EXISTS (SELECT FROM @schema@.replay_job)
        OR EXISTS (SELECT FROM @schema@.lane l,
                   LATERAL (SELECT FROM @schema@.queue q
-                           WHERE q.lane = l.lane AND q.pos > coalesce(floors[l.lane + 1], 0) AND q.pos <= upto
+                           WHERE q.lane = l.lane AND q.pos > coalesce(scan_from[l.lane + 1], 0) AND q.pos <= upto
                              AND (SELECT a.retry_at IS NULL FROM @schema@.isolated a WHERE a.ref = q.ref) IS NOT TRUE
                            ORDER BY q.pos DESC LIMIT 1) q)
        OR EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NOT NULL AND @schema@._first_queued(a.ref) <= upto)

@@ -1,4 +1,4 @@
--- Sets the position of copy $1.
+-- Sets the cursor of copy $1.
 INSERT INTO {{schema}}.outboxd_mirror (target, source, aggregate_type, stream, era, stream_seq)
 VALUES ($1::oid, $2, $3, $4, $5, $6)
 ON CONFLICT (target) DO UPDATE
