@@ -3,24 +3,11 @@
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
+#include "outboxd/format/message.h"
 
 #include <openssl/evp.h>
 #include <regex.h>
 #include <strings.h>
-
-/* The headers that are left out of "headers", and the member, if any, that each becomes instead. */
-static const struct {
-    const char *header, *member;
-    bool number;
-} attributes[] = {
-    {"ce-id", "event_id", false},          {"ce-aggregatetype", "aggregate_type", false},
-    {"ce-subject", "aggregate_id", false}, {"ce-aggregateseq", "aggregate_seq", true},
-    {"ce-type", "event_type", false},      {"ce-time", "created_at", false},
-    {"ce-source", "source", false},        {"ce-epoch", "epoch", true},
-    {"ce-generation", "generation", true}, {"ce-datacontenttype", "content_type", false},
-    {"ce-predecessor", NULL, false},       {"ce-specversion", NULL, false},
-    {"Nats-Msg-Id", NULL, false},          {NULL, NULL, false},
-};
 
 /* Anyone may have written to the stream, and the output must stay valid UTF-8. */
 static void add_text(cJSON *object, const char *name, const char *value, bool encoded)
@@ -38,9 +25,10 @@ static void add_text(cJSON *object, const char *name, const char *value, bool en
 static void add_other_header(void *headers, const char *name, const char *value)
 {
     size_t i = 0;
-    while (attributes[i].header != NULL && strcmp(attributes[i].header, name) != 0)
+    while (i < MESSAGE_HEADERS && strcmp(message_headers[i].name, name) != 0)
         i++;
-    if (attributes[i].header == NULL && value != NULL && text_is_utf8(name, strlen(name)))
+    if (i == MESSAGE_HEADERS && strcmp(name, "Nats-Msg-Id") != 0 && value != NULL &&
+        text_is_utf8(name, strlen(name)))
         add_text(headers, name, value, strncasecmp(name, "ce-", 3) == 0);
 }
 
@@ -100,15 +88,18 @@ void line_print(const char *stream, const struct stored_message *message)
     json_add_text(line, "stream", stream);
     json_add_int(line, "stream_seq", message->stream_seq);
     add_text(line, "subject", message->subject, false);
-    for (size_t i = 0; attributes[i].member != NULL; i++) {
-        const char *value = reader_header(message, attributes[i].header);
+    for (const struct message_header_info *own = message_headers; own < message_headers + MESSAGE_HEADERS;
+         own++) {
+        if (own->member == NULL)
+            continue;
+        const char *value = reader_header(message, own->name);
         int64_t number = 0;
-        if (attributes[i].number && (value == NULL || text_parse_number(value, &number)))
-            json_add_int(line, attributes[i].member, number);
+        if (own->is_number && (value == NULL || text_parse_number(value, &number)))
+            json_add_int(line, own->member, number);
         else if (value != NULL)
-            add_text(line, attributes[i].member, value, true);
+            add_text(line, own->member, value, true);
         else
-            cJSON_AddNullToObject(line, attributes[i].member);
+            cJSON_AddNullToObject(line, own->member);
     }
     reader_each_header(message, add_other_header, cJSON_AddObjectToObject(line, "headers"));
     add_payload(line, message);

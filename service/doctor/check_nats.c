@@ -47,7 +47,7 @@ static void check_version(struct checkup *checkup, const struct greeting *greeti
 
 static void check_max_payload(struct checkup *checkup, int64_t max_payload)
 {
-    int64_t needed = checkup->max_event_bytes + ENVELOPE_MAX_BYTES;
+    int64_t needed = checkup->max_event_bytes + OWN_HEADERS_MAX_BYTES;
     if (max_payload >= needed) {
         checkup_pass(checkup, CHECK_MESSAGE_SIZE,
                      "max_payload (%" PRId64 ") has room for max_event_bytes (%" PRId64 ")", max_payload,
@@ -58,10 +58,10 @@ static void check_max_payload(struct checkup *checkup, int64_t max_payload)
     buffer_printf(&remedy,
                   "Raise the max_payload of the server, and of the account if it has one, to %" PRId64,
                   needed);
-    if (max_payload - ENVELOPE_MAX_BYTES >= 1024)
+    if (max_payload - OWN_HEADERS_MAX_BYTES >= 1024)
         buffer_printf(&remedy,
                       ", or have emit refuse such events: `outboxd config max_event_bytes %" PRId64 "`",
-                      max_payload - ENVELOPE_MAX_BYTES);
+                      max_payload - OWN_HEADERS_MAX_BYTES);
     buffer_add_text(&remedy, ".");
     checkup_warn(checkup, CHECK_MESSAGE_SIZE, buffer_text(&remedy),
                  "max_payload (%" PRId64 ") has no room for max_event_bytes (%" PRId64

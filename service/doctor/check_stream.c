@@ -223,7 +223,7 @@ static void check_settings(const struct examined *it)
                      json_int(it->config, "num_replicas"), window);
 
     int64_t max_size = json_int(it->config, "max_msg_size");
-    if (max_size > 0 && max_size < it->checkup->max_event_bytes + ENVELOPE_MAX_BYTES)
+    if (max_size > 0 && max_size < it->checkup->max_event_bytes + OWN_HEADERS_MAX_BYTES)
         checkup_warn(it->checkup, CHECK_MESSAGE_SIZE,
                      "Raise its max_msg_size, or have emit refuse such events by lowering max_event_bytes.",
                      "max_msg_size of stream %s (%" PRId64 ") has no room for max_event_bytes (%" PRId64

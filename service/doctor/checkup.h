@@ -77,5 +77,6 @@ void check_stream(struct checkup *checkup, struct broker *broker, const struct t
 bool check_site(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream,
                 const struct stream_info *info);
 
-/* What CloudEvents' headers can add to an event, with the longest names in their longest encoding. */
-#define ENVELOPE_MAX_BYTES 4608
+/* The most that our headers add to an event: five values of 255 bytes, each byte encoded as three, which
+ * makes 3,825; under 500 for the names and the other values; and room to spare. */
+#define OWN_HEADERS_MAX_BYTES 4608

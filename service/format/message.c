@@ -10,6 +10,22 @@
 #include <stdio.h>
 #include <strings.h>
 
+#define NAME(text) text, sizeof(text) - 1
+const struct message_header_info message_headers[MESSAGE_HEADERS] = {
+    [CE_ID] = {NAME("ce-id"), "event_id", false},
+    [CE_AGGREGATE_TYPE] = {NAME("ce-aggregatetype"), "aggregate_type", false},
+    [CE_SUBJECT] = {NAME("ce-subject"), "aggregate_id", false},
+    [CE_AGGREGATE_SEQ] = {NAME("ce-aggregateseq"), "aggregate_seq", true},
+    [CE_TYPE] = {NAME("ce-type"), "event_type", false},
+    [CE_TIME] = {NAME("ce-time"), "created_at", false},
+    [CE_SOURCE] = {NAME("ce-source"), "source", false},
+    [CE_EPOCH] = {NAME("ce-epoch"), "epoch", true},
+    [CE_GENERATION] = {NAME("ce-generation"), "generation", true},
+    [CE_CONTENT_TYPE] = {NAME("ce-datacontenttype"), "content_type", false},
+    [CE_PREDECESSOR] = {NAME("ce-predecessor"), NULL, false},
+    [CE_SPECVERSION] = {NAME("ce-specversion"), NULL, false},
+};
+
 static bool is_subject_byte(char c)
 {
     return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '-';
@@ -139,6 +155,7 @@ uint64_t message_digest(const char *source, int64_t time_us)
     return be64toh(digest);
 }
 
+/* docs/architecture.md lists what else a new header needs. */
 void message_add_headers(struct buffer *out, const struct envelope *envelope)
 {
     char id[UUID_TEXT_SIZE];

@@ -68,6 +68,7 @@ struct outgoing *outgoing_encode(struct buffer *scratch, const char *subject_tem
     char *body = (char *)mempcpy(message->storage, scratch->data, scratch->length + 1);
     if (payload_length > 0)
         memcpy(body, payload, payload_length);
+    /* nats.c is given all the lines as the name of one header, and the last line's value as its value. */
     char *last_colon = memrchr(message->storage, ':', scratch->length);
     *last_colon = '\0';
     atomic_init(&message->users, 1);

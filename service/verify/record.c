@@ -2,6 +2,7 @@
 
 #include "outboxd/base/clock.h"
 #include "outboxd/base/memory.h"
+#include "outboxd/format/message.h"
 
 #include <endian.h>
 #include <limits.h>
@@ -24,39 +25,12 @@ struct slice {
     size_t length;
 };
 
-enum attribute {
-    CE_SPECVERSION,
-    CE_ID,
-    CE_SOURCE,
-    CE_TYPE,
-    CE_TIME,
-    CE_CONTENT_TYPE,
-    CE_AGGREGATE_TYPE,
-    CE_SUBJECT,
-    CE_AGGREGATE_SEQ,
-    CE_EPOCH,
-    CE_GENERATION,
-    CE_PREDECESSOR,
-    ATTRIBUTES,
-};
-
-#define SLICE(text)                                                                                          \
-    {                                                                                                        \
-        text, sizeof(text) - 1                                                                               \
-    }
-static const struct slice attribute_names[ATTRIBUTES] = {
-    SLICE("ce-specversion"),   SLICE("ce-id"),         SLICE("ce-source"),
-    SLICE("ce-type"),          SLICE("ce-time"),       SLICE("ce-datacontenttype"),
-    SLICE("ce-aggregatetype"), SLICE("ce-subject"),    SLICE("ce-aggregateseq"),
-    SLICE("ce-epoch"),         SLICE("ce-generation"), SLICE("ce-predecessor"),
-};
-
 struct header {
     struct slice name, value;
 };
 
 struct headers {
-    struct slice attribute[ATTRIBUTES];
+    struct slice attribute[MESSAGE_HEADERS];
     size_t count;
     bool irregular; /* in a way that outboxd never writes */
     struct header application[APPLICATION_HEADERS_MAX];
@@ -91,8 +65,8 @@ static bool is_predecessor(struct slice value)
 
 static void take_header(struct headers *headers, struct slice name, struct slice value)
 {
-    for (size_t i = 0; i < ATTRIBUTES; i++) {
-        if (equals(name, attribute_names[i].start, attribute_names[i].length) &&
+    for (size_t i = 0; i < MESSAGE_HEADERS; i++) {
+        if (equals(name, message_headers[i].name, message_headers[i].length) &&
             (i != CE_PREDECESSOR || is_predecessor(value))) {
             headers->irregular |= headers->attribute[i].start != NULL;
             headers->attribute[i] = value;
@@ -187,7 +161,7 @@ static void add_decoded(struct buffer *out, struct headers *headers, struct slic
 }
 
 static struct record_span add_attribute_line(struct buffer *out, struct headers *headers,
-                                             enum attribute which)
+                                             enum message_header which)
 {
     size_t start = out->length;
     add_decoded(out, headers, headers->attribute[which]);

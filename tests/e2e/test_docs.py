@@ -44,3 +44,5 @@ def test_the_files_that_the_architecture_names_exist():
     named = re.findall(r"`((?:sql|service|include)/[^`]*)`", (REPO / "docs/architecture.md").read_text())
     assert len(named) > 30
     assert [path for path in named if not (REPO / path).exists()] == []
+    for function, path in re.findall(r"`(\w+)` in `(service/[^`]*)`", (REPO / "docs/architecture.md").read_text()):
+        assert re.search(rf"(?m)^\w.*\b{function}\(", (REPO / path).read_text()), (function, path)

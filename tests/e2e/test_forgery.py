@@ -65,8 +65,8 @@ def test_the_private_halves_of_backfill_and_repair_serve_only_those(env):
     body = f"$$ DECLARE x text; BEGIN x := {call}; END $$"
     for statement in [
             f"SELECT {call}", f"DO {body}", f"DO $$ BEGIN PERFORM /*\n{frame}\n*/ {call}; END $$",
-            f"CREATE FUNCTION myoutbox.repair_row() RETURNS void LANGUAGE plpgsql AS {body};"
-            "SELECT myoutbox.repair_row()",
+            f"CREATE FUNCTION myoutbox._repair_row() RETURNS void LANGUAGE plpgsql AS {body};"
+            "SELECT myoutbox._repair_row()",
             "SELECT outbox._backfill_open('accounts', true, NULL, NULL)"]:
         with pytest.raises(InsufficientPrivilege, match="private"):
             operator.execute(statement)

@@ -45,7 +45,8 @@ def test_libpq_and_nats_c_have_one_home_each_and_the_relay_has_no_io():
 
     assert users("<libpq") == {("service", "pg")}
     assert users("<nats/") == {("service", "nats")}
-    assert ("service", "relay") not in users('(<(event2|sys/socket|time|unistd|pthread)|"outboxd/base/(clock|task|log))')
+    with_io = users('(<(event2|sys/socket|time|unistd|pthread)|"outboxd/base/(clock|task|log))')
+    assert ("service", "publisher") in with_io and ("service", "relay") not in with_io
 
 
 def sql_on_the_outbox(source):

@@ -7,6 +7,31 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The CloudEvents headers that outboxd writes. `verify` and `tail` tell them from the application's by this
+ * table. */
+enum message_header {
+    CE_ID,
+    CE_AGGREGATE_TYPE,
+    CE_SUBJECT,
+    CE_AGGREGATE_SEQ,
+    CE_TYPE,
+    CE_TIME,
+    CE_SOURCE,
+    CE_EPOCH,
+    CE_GENERATION,
+    CE_CONTENT_TYPE,
+    CE_PREDECESSOR,
+    CE_SPECVERSION,
+    MESSAGE_HEADERS,
+};
+
+extern const struct message_header_info {
+    const char *name;
+    size_t length;
+    const char *member; /* what `tail` calls it; NULL if it leaves it out */
+    bool is_number;
+} message_headers[MESSAGE_HEADERS];
+
 /* One delivery of an event. All text is UTF-8 and stays the caller's. */
 struct envelope {
     const uint8_t *event_id;
@@ -26,7 +51,8 @@ struct envelope {
 };
 
 void message_add_subject(struct buffer *out, const char *pattern, const struct envelope *envelope);
-/* Adds "name: value" lines with CRLF between them. The last line is always ce-epoch. */
+/* Adds "name: value" lines with CRLF between them. The last is always ce-epoch, whose value has no
+ * colon: outgoing_encode splits the text at the last one. */
 void message_add_headers(struct buffer *out, const struct envelope *envelope);
 /* The size that a server compares with max_payload, given the length of those lines. */
 size_t message_wire_size(size_t headers_length, size_t payload_length);

@@ -6,14 +6,15 @@ CREATE OR REPLACE FUNCTION @schema@._verify_expired(stream smallint, first_seq b
                                                     bytes bigint, max_msgs bigint, max_bytes bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
-    -- What the server and our own headers add to an event, apart from its names: about 400 bytes.
-    envelope constant integer := 450 + octet_length(@schema@._get_setting('source'));
+    -- What the server and our own headers add to an event, apart from its names: 400 bytes, and 100 more with
+    -- all optional headers.
+    overhead constant integer := 520 + octet_length(@schema@._get_setting('source'));
     own_era integer := (SELECT s.era FROM @schema@.stream s WHERE s.id = stream);
     reached bigint := greatest(0, CASE WHEN max_msgs > 0 THEN last_seq - max_msgs END, (
         SELECT x.through FROM @schema@.expired x
         WHERE x.stream = _verify_expired.stream AND x.era = own_era AND x.through < first_seq));
     -- Stands for each message that is gone, and that the database does not know.
-    usual numeric := coalesce(bytes / nullif(messages, 0), envelope);
+    usual numeric := coalesce(bytes / nullif(messages, 0), overhead);
     -- Sizes are estimates, so one message more is allowed for.
     room numeric := max_bytes - bytes - (last_seq - first_seq + 1 - messages + 1) * usual;
     above bigint := first_seq;
@@ -22,7 +23,7 @@ BEGIN
     IF max_bytes > 0 THEN
         FOR gone IN
             SELECT r.stream_seq, (
-                SELECT envelope + @schema@._message_size(coalesce(e.marker, e.payload), e.headers)
+                SELECT overhead + @schema@._message_size(coalesce(e.marker, e.payload), e.headers)
                        + 2 * octet_length(e.aggregate_type || e.aggregate_id || e.event_type)
                 FROM @schema@.event e WHERE e.id = r.event) AS size
             FROM @schema@._stream_receipts r
