@@ -180,7 +180,7 @@ def test_the_trigger_function_goes_with_a_tracked_table_s_ownership(env):
     for _ in ("with its record", "without"):
         env.run("migrate")
         assert_has_only(env, before)
-        assert privileges(env, after) == {"EXECUTE capture_change", "EXECUTE refuse_truncate"}
+        assert privileges(env, after) == {"EXECUTE _capture_change", "EXECUTE _refuse_truncate"}
         env.sql("TRUNCATE outbox.tracked")
     env.sql("CREATE TABLE p PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)", conn=env.connect(after))
 
@@ -195,7 +195,7 @@ def test_an_upgrade_keeps_real_grants_and_names_the_rest(lab):
         REVOKE USAGE ON SCHEMA outbox FROM night;
         GRANT ALL ON ALL FUNCTIONS IN SCHEMA outbox TO app;
         GRANT SELECT ON outbox.event TO analyst""")
-    assert levels(env, "stray") == set(LEVELS)
+    assert {f"EXECUTE is_{level}" for level in LEVELS} | {"USAGE schema"} <= privileges(env, "stray")
     shop = env.connect("shop", autocommit=True)
     assert re.search("could not judge role shop.*--grant shop=LEVEL", env.run("migrate", code=3).stderr)
     env.emit(conn=shop)
@@ -211,7 +211,7 @@ def test_an_upgrade_keeps_real_grants_and_names_the_rest(lab):
         assert_has_only(env, role)
 
 
-@pytest.mark.parametrize("functions", ["ALL FUNCTIONS IN SCHEMA outbox", "FUNCTION outbox._append,"
+@pytest.mark.parametrize("functions", ["ALL FUNCTIONS IN SCHEMA outbox", "FUNCTION outbox.append,"
                                        " outbox.emit(text, anycompatible, text, text, jsonb, text)"])
 def test_an_upgrade_keeps_a_role_that_was_given_emit_by_hand(lab, functions):
     env, _ = upgrade.load(lab, "0.1.0")

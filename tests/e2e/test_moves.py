@@ -9,6 +9,7 @@ import pytest
 from support import wait_until
 from support.copies import attach, by_base_backup, by_dump
 from support.faults import journal
+from support.postgres import initdb
 from support.system import run
 
 
@@ -116,6 +117,7 @@ def test_pg_upgrade_needs_no_operator(lab, env):
 
     pg = lab.postgres(start=False)
     pg.bin = Path(os.environ.get("TEST_PG_UPGRADE_BIN", pg.bin))
+    initdb(pg.bin, pg.data)
     pg.start().stop()
     run([pg.bin / "pg_checksums", "--disable", "--no-sync", pg.data], unprivileged=True, cwd=pg.directory, check=False)
     run([pg.bin / "pg_upgrade", "-U", "postgres", "-b", env.pg.bin, "-B", pg.bin, "-d", env.pg.data, "-D", pg.data,

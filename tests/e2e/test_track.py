@@ -355,10 +355,10 @@ def test_nobody_emits_for_a_table_without_the_right_to_write_it(env):
             (operator, "SELECT outbox._store_rows('accounts', false, '{1}', '{0}')"),
             (operator, "SELECT outbox._repair_row('accounts', '{1}')"),
             (operator, "CREATE TABLE o (id int PRIMARY KEY); SELECT outbox.track('o'); "
-             + claim.format("o", "capture_change") + "; INSERT INTO o VALUES (1)"),
-            (operator, "CREATE TABLE o (id int); " + claim.format("o", "capture_adopted")),
+             + claim.format("o", "_capture_change") + "; INSERT INTO o VALUES (1)"),
+            (operator, "CREATE TABLE o (id int); " + claim.format("o", "_capture_adopted")),
             (operator, "CREATE TABLE o (id int); SELECT outbox.adopt('o')"),
-            (writer, "CREATE TABLE w (id int); " + claim.format("w", "capture_change"))]:
+            (writer, "CREATE TABLE w (id int); " + claim.format("w", "_capture_change"))]:
         with pytest.raises(psycopg.errors.InsufficientPrivilege):
             env.connect(role, autocommit=True).execute(statement)
     assert changes(env) == []

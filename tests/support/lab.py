@@ -110,15 +110,25 @@ class Lab:
         outboxd connects as the database's `owner`."""
         shared = self._shared_postgres() if self._shared_postgres and not pg else None
         pg = pg or shared or self.postgres()
-        database = pg.create_database(database, encoding, owner)
+        cloned = shared and migrate and (lanes, encoding, owner) == (None, "UTF8", "postgres")
+        database = pg.create_database(database, encoding, owner, self._migrated_template(pg) if cloned else "template0")
         if shared:
             self._shared_logs.setdefault(shared.log_path, len(shared.log()))
             self._stack.callback(shared.drop_database, database)
         nats = nats or self.nats()
         env = self.own(Env(pg, database, nats, self.outboxd(pg.url(database, owner), nats.url)))
-        if migrate:
+        if cloned:
+            pg.sql("SELECT outbox._home_start_anew()", database=database)
+        elif migrate:
             env.run("migrate", *(["--lanes", lanes] if lanes else []))
         return env
+
+    def _migrated_template(self, pg: Postgres) -> str:
+        """A clone of it with a new source is a new outbox, at a fifth of the cost of `migrate`."""
+        name = "migrated_template"
+        if not pg.sql("SELECT 1 FROM pg_database WHERE datname = %s", [name]):
+            self.outboxd(pg.url(pg.create_database(name))).run("migrate")
+        return name
 
     def log_tails(self, lines: int = 30) -> list[tuple[str, str]]:
         """(title, last lines) of every log, for a failure's report."""

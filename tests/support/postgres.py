@@ -1,12 +1,15 @@
 """A PostgreSQL server of the test's own."""
 
+import atexit
 import contextlib
+import functools
 import os
 import re
 import secrets
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
@@ -40,6 +43,21 @@ def bin_directory() -> Path:
     return servers[-1].parent
 
 
+def initdb(binaries: Path, data: Path) -> Path:
+    run([binaries / "initdb", "--no-sync", "--no-instructions", "-U", "postgres", "-A", "trust", "-E", "UTF8",
+         "--locale=C", "-D", data], unprivileged=True, cwd=data.parent)
+    return data
+
+
+@functools.cache
+def _blank_cluster(binaries: Path) -> Path:
+    """Copying it is much cheaper than initdb. The copies share a system identifier."""
+    directory = Path(tempfile.mkdtemp(prefix="outboxd-test-"))
+    atexit.register(shutil.rmtree, directory, ignore_errors=True)
+    give_to_server_account(directory)
+    return initdb(binaries, directory / "data")
+
+
 class Postgres:
     """Its superuser is `postgres`. Not started until start()."""
 
@@ -65,8 +83,7 @@ class Postgres:
 
     def start(self) -> "Postgres":
         if not self.data.exists():
-            run([self.bin / "initdb", "--no-sync", "--no-instructions", "-U", "postgres", "-A", "trust", "-E", "UTF8",
-                 "--locale=C", "-D", self.data], unprivileged=True, cwd=self.directory)
+            copy_tree(_blank_cluster(self.bin), self.data)
         self._write_configuration()
         faked = ["env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketime.so.1", f"FAKETIME_TIMESTAMP_FILE={self._clock}",
                  "FAKETIME_NO_CACHE=1", "FAKETIME_DONT_FAKE_MONOTONIC=1"] if self._clock else []
@@ -170,9 +187,10 @@ class Postgres:
             cursor = connection.execute(query, params)
             return cursor.fetchall() if cursor.rownumber is not None else []
 
-    def create_database(self, name: Optional[str] = None, encoding: str = "UTF8", owner: str = "postgres") -> str:
+    def create_database(self, name: Optional[str] = None, encoding: str = "UTF8", owner: str = "postgres",
+                        template: str = "template0") -> str:
         name = name or f"db_{secrets.token_hex(4)}"
-        self.sql(f'CREATE DATABASE "{name}" TEMPLATE template0 ENCODING \'{encoding}\' OWNER "{owner}"')
+        self.sql(f'CREATE DATABASE "{name}" TEMPLATE {template} ENCODING \'{encoding}\' OWNER "{owner}"')
         return name
 
     def drop_database(self, name: str) -> None:
