@@ -21,8 +21,8 @@ CUTS = {
 }
 
 
-def cluster(lab, version, **stream):
-    env = lab.env(nats=lab.nats(nodes=3, version=version, cuttable=True))
+def cluster(lab, version, pg=None, **stream):
+    env = lab.env(pg=pg, nats=lab.nats(nodes=3, version=version, cuttable=True))
     if stream:
         env.js.create_stream(num_replicas=3, **stream)
     env.emit_many(64, aggregates=64)
@@ -122,6 +122,21 @@ def test_deposed_leader_causes_no_resend(lab, version):
     env.emit()
     publisher = env.start(nats_url=deposed.url)
     wait_until(lambda: publisher.logs("does not hear from a majority") or journal(env, "loss"), "a verdict")
+    deposed.end(env)
+    assert_no_harm(env)
+
+
+def test_deposed_leader_starts_no_epoch_after_a_restart_of_the_database(lab):
+    env = cluster(lab, "2.10", pg=lab.postgres())
+    deposed = Deposed(lab, env)
+    env.emit_many(50, aggregates=10)
+    env.drain(nats_url=deposed.majority)
+    env.pg.restart()
+    env.emit()
+    publisher = env.start(nats_url=deposed.url)
+    wait_until(lambda: publisher.logs("does not hear from a majority") or journal(env, "epoch"),
+               "a verdict")
+    stays_true(lambda: not journal(env, "epoch"), "no epoch starts", 3)
     deposed.end(env)
     assert_no_harm(env)
 
