@@ -12,6 +12,8 @@ BEGIN
     UPDATE @schema@.instance SET installed_at = now(), epoch = 1, inherited_through = 0, revision = revision + 1;
     PERFORM @schema@._enlist_streams();
     PERFORM @schema@._home_move_in(true);
+    -- The next emit then notes that nothing was inherited under the new home_key.
+    PERFORM setval('@schema@.in_step', 0) WHERE NOT EXISTS (SELECT FROM @schema@.counter);
     PERFORM @schema@._make_durable();
 END
 $$;
