@@ -1,6 +1,8 @@
 /* What the other files of this folder may ask of an outbox, and their shares in the connection to NATS. */
 #include "outbox.h"
 
+#include "outboxd/nats/node.h"
+
 #include <stdlib.h>
 
 void outbox_request_heartbeat(struct outbox *outbox)
@@ -77,6 +79,8 @@ void home_channel_close(struct home_channel *home)
 static void close_work(void *argument)
 {
     struct connection *connection = argument;
+    /* First, or each channel would write an UNSUB to a connection that is ending and may be stalled. */
+    node_hang_up(sender_broker(connection->sender));
     for (size_t i = 0; i < connection->publisher->outbox_count; i++)
         home_channel_close(&connection->homes[i]);
     sender_close(connection->sender);
