@@ -21,7 +21,7 @@ settings:
   create_stream: false
   stream_replicas: 3
   stream_max_age: 14d
-  stream_max_bytes: 10GiB
+  stream_max_bytes: 10737418240
   max_event_bytes: 1000000
   resend_window: 5m
   on_loss: continue

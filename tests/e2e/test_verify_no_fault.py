@@ -237,6 +237,7 @@ def test_no_false_alarm_beside_traffic_replays_and_pruning(env, compacted):
         if len(reports) < 12 or not env.one("SELECT through > '-infinity' FROM outbox.pruned"):
             return False
         env.configure(retention="1h")  # a slow run finds its events pruned, and so may have verified none yet
+        env.emit("invoice", 1, "issued")  # on a subject of its own: the traffic replaces its message before it is read
         return any(r["verified"] and r["excused"][behind] for r in reports)
 
     with ThreadPoolExecutor() as pool:
