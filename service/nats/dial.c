@@ -154,10 +154,19 @@ bool broker_check_config(const struct broker_config *config, struct error *error
     return fine;
 }
 
+/* nats.c leaves out a signature that begins with a zero byte, so 1 in 256 right logins is refused. Such a
+ * login is made again, for a new nonce. nats.c signs on the thread that connects. */
+enum {
+    LOGIN_ATTEMPTS = 5
+};
+static _Thread_local bool signature_left_out;
+
 static natsStatus sign(char **failure, unsigned char **signature, int *length, const char *nonce, void *seed)
 {
     (void)failure;
-    return nats_Sign(seed, nonce, signature, length);
+    natsStatus status = nats_Sign(seed, nonce, signature, length);
+    signature_left_out = status == NATS_OK && (*signature)[0] == 0;
+    return status;
 }
 
 static natsStatus give_jwt(char **copy, char **failure, void *jwt)
@@ -263,6 +272,16 @@ static natsStatus connect_with_deadline(natsConnection **connection, natsOptions
     return status;
 }
 
+static natsStatus log_in(natsConnection **connection, natsOptions *options)
+{
+    for (int attempt = 1;; attempt++) {
+        signature_left_out = false;
+        natsStatus status = connect_with_deadline(connection, options);
+        if (status == NATS_OK || !signature_left_out || attempt == LOGIN_ATTEMPTS)
+            return status;
+    }
+}
+
 bool broker_fail(struct error *error, natsStatus status)
 {
     natsStatus last = NATS_OK;
@@ -312,7 +331,7 @@ static natsConnection *try_address(const struct dial_plan *plan, const struct cr
         status = set_tls(options, plan->config, address);
     int64_t began_ms = clock_now_ms();
     if (status == NATS_OK)
-        status = connect_with_deadline(&connection, options);
+        status = log_in(&connection, options);
     if (status == NATS_SSL_ERROR && clock_now_ms() - began_ms >= HANDSHAKE_S * 1000)
         error_set(error, ERROR_UNAVAILABLE, "the TLS handshake did not end within %d s", HANDSHAKE_S);
     else if (status != NATS_OK)

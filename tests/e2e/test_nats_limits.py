@@ -1,6 +1,7 @@
 """No limit of a server, an account or a stream on consumers, pulls or payloads stops the sending."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -105,6 +106,16 @@ def test_a_server_that_caps_pulls(lab):
     env = lab.env(nats=lab.nats(jetstream="limits { max_request_batch: 7, max_ack_pending: 3 }"))
     assert_everything_reads(lab, env)
     assert Report(env).levels("read_back") == {"ok"}
+
+
+@pytest.mark.slow
+def test_every_signed_login_is_accepted(lab):
+    """One signature in 256 begins with a zero byte. The server picks the nonce, so it takes many logins to meet one."""
+    env, login = hosted_env(lab, {})
+    env.js.create_stream()
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: env.run("tail", "--no-follow", *login, code=None), range(1000)))
+    assert [result.stderr for result in results if result.code != 0] == []
 
 
 def test_an_account_that_caps_consumers(lab):
