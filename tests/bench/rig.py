@@ -139,7 +139,10 @@ class Rig:
             self.pg.sql(f"CREATE DATABASE {database} TEMPLATE {backlog.database} {strategy}")
         self.pg.sql("CHECKPOINT")
         with self.broker(nodes) as nats, Lab() as lab:
-            yield lab.own(Env(self.pg, database, nats, lab.outboxd(self.pg.url(database), nats.url)))
+            env = lab.own(Env(self.pg, database, nats, lab.outboxd(self.pg.url(database), nats.url)))
+            if copy and env.one("SELECT to_regnamespace('outbox') IS NOT NULL"):  # the plain relay's has none
+                env.run("confirm", "moved")
+            yield env
         self.pg.drop_database(database)
 
     def ceiling(self, events: int, headers: str = "usual", size: int = PAYLOAD, nodes: int = 1) -> float:
