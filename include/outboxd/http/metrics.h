@@ -17,6 +17,8 @@ struct metrics_input {
 };
 
 void metrics_print(const struct metrics_input *input, struct buffer *out);
+/* Only those that every command has: the version, the start time, CPU and memory. */
+void metrics_print_process(int64_t started_wall_us, struct buffer *out);
 /* Adds a label's value, escaped and in quotes. */
 void metrics_add_label_value(struct buffer *out, const char *text);
 /* The delay below which `share` of the counted events lie, interpolated within its bucket; -1 for none. */
