@@ -1,4 +1,4 @@
-/* Writes the SQL that installs or upgrades the schema. `migrate` runs the very text that it prints. */
+/* Writes the SQL that installs or upgrades the schema. `migrate` runs the very steps that it prints. */
 #include "script.h"
 
 #include "call.h"
@@ -46,6 +46,15 @@ static int version_of(const struct asset *asset)
     return is_in(asset, folder) ? (int)strtol(asset->path + strlen(folder), NULL, 10) : 0;
 }
 
+/* A form feed is white space to the server. A printed script runs what lies between two of them by itself, so
+ * that an error quotes no more than that. */
+static void add_step(struct buffer *sql, const char *path)
+{
+    buffer_add_text(sql, "\f");
+    sql_add_file(sql, path);
+    buffer_add_text(sql, "\f");
+}
+
 static void add_migration(struct buffer *sql, int version)
 {
     for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
@@ -62,8 +71,7 @@ int schema_version(void)
     return highest;
 }
 
-/* Adds the SHA-256 of `text`, and frees it. */
-static void add_digest(struct buffer *sql, struct buffer *text)
+void script_add_digest(struct buffer *sql, struct buffer *text)
 {
     unsigned char digest[SHA256_DIGEST_LENGTH];
     SHA256((const unsigned char *)buffer_text(text), text->length, digest);
@@ -78,7 +86,7 @@ void script_add_checksums(struct buffer *sql, int count)
         struct buffer migration = {0};
         add_migration(&migration, version);
         buffer_add_text(sql, version > 1 ? "," : "");
-        add_digest(sql, &migration);
+        script_add_digest(sql, &migration);
     }
 }
 
@@ -90,7 +98,7 @@ void script_add_build(struct buffer *sql)
             is_in(asset, "sql/placeholders"))
             buffer_add_text(&all, asset->text);
     }
-    add_digest(sql, &all);
+    script_add_digest(sql, &all);
 }
 
 /* There may be no connection for libpq's quoting. E'' means the same under every setting. */
@@ -139,7 +147,7 @@ static void add_comments(struct buffer *sql)
     buffer_add_text(sql, "SET LOCAL outbox.comments = ");
     add_literal(sql, json);
     buffer_add_text(sql, ";\n");
-    sql_add_file(sql, "sql/migrate/comments.sql");
+    add_step(sql, "sql/migrate/comments.sql");
     cJSON_free(json);
     cJSON_Delete(comments);
 }
@@ -157,13 +165,18 @@ static void add_ledger(struct buffer *sql)
     buffer_add_text(sql, "}'::pg_catalog.text[] $$;\n");
 }
 
-void script_add_opening(struct buffer *sql)
+static void add_preparation(struct buffer *sql)
 {
-    buffer_add_text(sql, "BEGIN ISOLATION LEVEL READ COMMITTED;\n");
-    sql_add_file(sql, "sql/migrate/begin.sql");
+    add_step(sql, "sql/migrate/begin.sql");
     buffer_add_text(sql, "SET LOCAL outbox.build = '");
     script_add_build(sql);
     buffer_add_text(sql, "';\n");
+}
+
+void script_add_opening(struct buffer *sql)
+{
+    buffer_add_text(sql, "BEGIN ISOLATION LEVEL READ COMMITTED;\n");
+    add_preparation(sql);
 }
 
 static void add_survey(struct buffer *sql, const char *setting)
@@ -177,78 +190,115 @@ static void add_definitions(struct buffer *sql, bool whole)
 {
     buffer_printf(sql, "\nSET LOCAL outbox.whole = %s;\n", whole ? "true" : "false");
     add_survey(sql, "before");
-    sql_add_file(sql, "sql/migrate/before_definitions.sql");
+    add_step(sql, "sql/migrate/before_definitions.sql");
     for (enum definition kind = DEFINES_FUNCTIONS; kind <= (whole ? DEFINES_VIEW : DEFINES_FUNCTIONS);
          kind++) {
         for (const struct asset *asset = asset_table; asset->path != NULL; asset++) {
             if (definition_of(asset) == kind)
-                sql_add_file(sql, asset->path);
+                add_step(sql, asset->path);
         }
     }
     add_ledger(sql);
     add_survey(sql, "after");
-    sql_add_file(sql, "sql/migrate/after_definitions.sql");
+    add_step(sql, "sql/migrate/after_definitions.sql");
     add_comments(sql);
 }
 
 void script_add_functions(struct buffer *sql)
 {
     add_definitions(sql, false);
-    sql_add_file(sql, "sql/migrate/retire.sql");
+    add_step(sql, "sql/migrate/retire.sql");
 }
 
 void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int from)
 {
     if (from == 0) {
-        sql_add_file(sql, "sql/migrate/create_schema.sql");
+        add_step(sql, "sql/migrate/create_schema.sql");
         buffer_printf(sql,
                       "CREATE FUNCTION " STORE_SCHEMA
                       "._lane_count() RETURNS integer LANGUAGE sql IMMUTABLE AS 'SELECT %d';\n",
                       plan->lanes > 0 ? plan->lanes : SCHEMA_LANES_DEFAULT);
     } else {
-        sql_add_file(sql, "sql/migrate/lock.sql");
+        add_step(sql, "sql/migrate/lock.sql");
     }
-    sql_add_file(sql, "sql/migrate/before_migrations.sql");
+    add_step(sql, "sql/migrate/before_migrations.sql");
     for (int version = from + 1; version <= schema_version(); version++)
         add_migration(sql, version);
-    sql_add_file(sql, "sql/migrate/after_migrations.sql");
+    add_step(sql, "sql/migrate/after_migrations.sql");
     add_definitions(sql, true);
     if (from == schema_version() || from == 0)
-        sql_add_file(sql, "sql/migrate/retire.sql");
+        add_step(sql, "sql/migrate/retire.sql");
+}
+
+static void add_retirement(struct buffer *sql)
+{
+    add_step(sql, "sql/migrate/lock.sql");
+    add_step(sql, "sql/migrate/retire.sql");
 }
 
 void script_add_retirement(struct buffer *sql)
 {
     script_add_opening(sql);
-    sql_add_file(sql, "sql/migrate/lock.sql");
-    sql_add_file(sql, "sql/migrate/retire.sql");
+    add_retirement(sql);
     buffer_add_text(sql, "COMMIT;\n");
 }
 
-void script_add_closing(struct buffer *sql, const struct schema_plan *plan)
+static void add_plan(struct buffer *sql, const struct schema_plan *plan)
 {
     buffer_add_text(sql, "DO $$ BEGIN PERFORM " STORE_SCHEMA "._seed(); PERFORM " STORE_SCHEMA
                          ".restore_access(); END $$;\n");
     add_calls(sql, "configure", plan->settings, plan->setting_count);
     add_calls(sql, "grant_access", plan->grants, plan->grant_count);
     add_calls(sql, "revoke_access", plan->revocations, plan->revocation_count);
-    sql_add_file(sql, "sql/migrate/undecided_roles.sql");
+    add_step(sql, "sql/migrate/undecided_roles.sql");
+}
+
+void script_add_closing(struct buffer *sql, const struct schema_plan *plan)
+{
+    add_plan(sql, plan);
     buffer_add_text(sql, "COMMIT;\n");
 }
 
-void schema_print(const struct schema_plan *plan, int from, struct buffer *sql)
+static void add_expectation(struct buffer *sql, int from)
 {
-    buffer_printf(sql, "-- outboxd %s: takes the outbox schema from version %d to %d.\n", OUTBOXD_VERSION,
-                  from, schema_version());
-    script_add_opening(sql);
     buffer_printf(sql, "SET LOCAL outbox.target_version = %d;\n", schema_version());
     buffer_printf(sql, "SET LOCAL outbox.expected_version = %d;\nSET LOCAL outbox.expected_checksums = '",
                   from);
     script_add_checksums(sql, from);
     buffer_add_text(sql, "';");
-    sql_add_file(sql, "sql/migrate/expect_version.sql");
-    script_add_upgrade(sql, plan, from);
-    script_add_closing(sql, plan);
-    if (from > 0 && from < schema_version())
-        script_add_retirement(sql);
+    add_step(sql, "sql/migrate/expect_version.sql");
+}
+
+static void print_statement(const struct schema_plan *plan, int from, bool may_commit, struct buffer *sql)
+{
+    buffer_printf(sql,
+                  "-- This script of outboxd %s takes the outbox schema from version %d to %d.\n"
+                  "-- It is escaped so that no tool rewrites it, and refuses to run if it was edited.\n",
+                  OUTBOXD_VERSION, from, schema_version());
+    struct buffer steps = {0};
+    add_preparation(&steps);
+    add_expectation(&steps, from);
+    script_add_upgrade(&steps, plan, from);
+    add_plan(&steps, plan);
+    script_add_printed(sql, steps.data, may_commit);
+    buffer_free(&steps);
+}
+
+void schema_print_statement(const struct schema_plan *plan, int from, struct buffer *sql)
+{
+    print_statement(plan, from, false, sql);
+}
+
+void schema_print(const struct schema_plan *plan, int from, struct buffer *sql)
+{
+    bool upgrades = from > 0 && from < schema_version();
+    print_statement(plan, from, upgrades, sql);
+    if (!upgrades)
+        return;
+    struct buffer steps = {0};
+    add_preparation(&steps);
+    add_step(&steps, "sql/migrate/after_commit.sql");
+    add_retirement(&steps);
+    script_add_printed(sql, steps.data, false);
+    buffer_free(&steps);
 }

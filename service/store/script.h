@@ -16,6 +16,12 @@ void script_add_closing(struct buffer *sql, const struct schema_plan *plan);
  * upgrade goes on in them, and this waits for it. */
 void script_add_retirement(struct buffer *sql);
 
+/* One statement that runs the script and leaves the session's settings as they were. With `may_commit`, if it
+ * is a transaction by itself, it moves to one in READ COMMITTED. */
+void script_add_printed(struct buffer *sql, const char *script, bool may_commit);
+
+/* Adds the SHA-256 of `text`, and frees it. */
+void script_add_digest(struct buffer *sql, struct buffer *text);
 /* The SHA-256 of each of the first `count` migrations, with commas between them. */
 void script_add_checksums(struct buffer *sql, int count);
 /* The SHA-256 of all migrations and definitions. The manifest holds that of the build that wrote it. */

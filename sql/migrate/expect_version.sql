@@ -17,6 +17,12 @@ BEGIN
             USING HINT = format('Print the right one with: outboxd migrate --print --from %s', version);
     ELSIF checksums <> current_setting('outbox.expected_checksums') THEN
         RAISE EXCEPTION 'outbox: the checksums of the installed migrations differ from those of this script';
+    -- An older snapshot would hide the events that were committed while the upgrade waited for its locks.
+    ELSIF version BETWEEN 1 AND current_setting('outbox.target_version')::integer - 1
+          AND current_setting('transaction_isolation') IN ('repeatable read', 'serializable') THEN
+        RAISE EXCEPTION 'outbox: an upgrade needs a READ COMMITTED transaction, and this one is %',
+            upper(current_setting('transaction_isolation'))
+            USING HINT = 'Begin with SET TRANSACTION ISOLATION LEVEL READ COMMITTED, or run `outboxd migrate`.';
     END IF;
 END
 $$;

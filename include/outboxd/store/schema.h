@@ -25,7 +25,11 @@ struct schema_plan {
     size_t revocation_count;
 };
 
-/* Writes the SQL that takes a database from one version (0 for none) to ours, as one transaction. */
+/* Writes the SQL that takes a database from one version (0 for none) to ours, as one statement, which joins
+ * the transaction that it finds. */
+void schema_print_statement(const struct schema_plan *plan, int from, struct buffer *sql);
+/* The same, and for an upgrade a second statement, which drops the old functions if the first has committed.
+ */
 void schema_print(const struct schema_plan *plan, int from, struct buffer *sql);
 
 /* Installs or upgrades, puts back definitions and seed rows, and applies the plan, all or nothing. It
