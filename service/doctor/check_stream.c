@@ -2,6 +2,7 @@
 #include "checkup.h"
 
 #include "outboxd/base/memory.h"
+#include "outboxd/nats/batches.h"
 #include "outboxd/nats/reader.h"
 
 #include <stdio.h>
@@ -195,6 +196,21 @@ static void check_keeping(const struct examined *it)
              "has deny_delete, so the copies of a redacted or erased event stay in it");
 }
 
+/* Every promise holds either way, so this is no finding. */
+static const char *describe_batches(const struct examined *it)
+{
+    struct stream_info info = it->info;
+    if (!json_bool(it->config, "allow_atomic"))
+        return batches_suit_servers(it->broker, it->name, &info)
+                   ? "; with allow_atomic, a busy aggregate would go faster"
+                   : "";
+    batches_examine(it->broker, it->name, &info);
+    return info.batch_price > 0
+               ? ", atomic batches"
+               : "; no atomic batches, which need every replica up on nats-server " BATCH_VERSIONS
+                 " or later, and no republish";
+}
+
 static void check_settings(const struct examined *it)
 {
     char window[CLOCK_DURATION_SIZE];
@@ -219,8 +235,8 @@ static void check_settings(const struct examined *it)
              window);
     if (findings(it) == before)
         checkup_pass(it->checkup, CHECK_STREAM_SETTINGS,
-                     "stream %s: file storage, replicas %" PRId64 ", duplicate window %s", it->name,
-                     json_int(it->config, "num_replicas"), window);
+                     "stream %s: file storage, replicas %" PRId64 ", duplicate window %s%s", it->name,
+                     json_int(it->config, "num_replicas"), window, describe_batches(it));
 
     int64_t max_size = json_int(it->config, "max_msg_size");
     if (max_size > 0 && max_size < it->checkup->max_event_bytes + OWN_HEADERS_MAX_BYTES)

@@ -49,6 +49,13 @@ struct tray;
 struct stored_message;
 struct retired;
 
+/* Whether a server of the cluster can take part in atomic batches. */
+struct known_server {
+    uint64_t name_hash;
+    int64_t until_ms;
+    bool fit;
+};
+
 struct broker {
     const struct broker_config *config;
     struct broker_listener listener;
@@ -66,6 +73,7 @@ struct broker {
     LIST_HEAD(, tray) trays;
     LIST_HEAD(, known_terms) terms;
     struct greeting greeting; /* its version is 0 until it has been read */
+    struct known_server servers[64];
     uint64_t last_request;
     bool closed;
     bool replies_ended;

@@ -108,6 +108,7 @@ bool consumer_create(struct broker *broker, const struct reader_options *options
     }
     const char *node = json_text(json_member(answer, "cluster"), "leader");
     snprintf(consumer->node, sizeof consumer->node, "%s", node != NULL ? node : "");
+    consumer->version = greeting_version_in(json_member(answer, "config"));
     consumer->pending = json_int(answer, "num_pending");
     consumer->max_batch = json_int(json_member(answer, "config"), "max_batch");
     cJSON_Delete(answer);

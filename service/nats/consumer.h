@@ -8,6 +8,7 @@
 struct consumer {
     char name[CONSUMER_NAME_SIZE];
     char node[256];    /* that serves it; empty outside a cluster */
+    int version;       /* of that node, or 0 */
     int64_t pending;   /* at its start */
     int64_t max_batch; /* of a pull; 0 for no limit */
 };

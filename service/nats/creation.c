@@ -5,6 +5,7 @@
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/format/message.h"
+#include "outboxd/nats/batches.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -125,7 +126,20 @@ static bool check_not_taken(struct broker *broker, const struct stream_spec *spe
     return false;
 }
 
-static bool create(struct broker *broker, const struct stream_spec *spec, int replicas, struct error *error)
+/* Through a domain or an import, the greeting is not that of JetStream's server. */
+static bool read_own_greeting(struct broker *broker, struct greeting *greeting)
+{
+    struct error ignored;
+    return broker->config->domain == NULL && broker->config->api_prefix == NULL &&
+           greeting_read(broker, greeting, &ignored);
+}
+
+static bool is_alone(const struct greeting *greeting)
+{
+    return greeting->cluster[0] == '\0' || strcmp(greeting->cluster, greeting->server) == 0;
+}
+
+static cJSON *make_config(const struct stream_spec *spec, int replicas, bool atomic)
 {
     cJSON *config = cJSON_CreateObject();
     json_add_text(config, "name", spec->name);
@@ -139,8 +153,34 @@ static bool create(struct broker *broker, const struct stream_spec *spec, int re
         json_add_int(config, "max_bytes", spec->max_bytes);
         json_add_text(config, "discard", "new");
     }
-    cJSON *answer = broker_request(broker, config, error, "STREAM.CREATE.%s", spec->name);
+    if (atomic)
+        cJSON_AddTrueToObject(config, "allow_atomic");
+    return config;
+}
+
+/* A server that does not know the option may refuse to hold the stream, and a cluster chooses the servers.
+ * So it is turned on only after they are known. If that fails, events go singly. */
+static void allow_batches(struct broker *broker, const struct stream_spec *spec, int replicas)
+{
+    struct stream_info info;
+    struct error ignored;
+    if (stream_describe(broker, spec->name, &info, &ignored) &&
+        batches_suit_servers(broker, spec->name, &info))
+        cJSON_Delete(broker_request(broker, make_config(spec, replicas, true), &ignored, "STREAM.UPDATE.%s",
+                                    spec->name));
+    stream_info_free(&info);
+}
+
+static bool create(struct broker *broker, const struct stream_spec *spec, int replicas, struct error *error)
+{
+    struct greeting greeting;
+    bool atomic = read_own_greeting(broker, &greeting) && is_alone(&greeting) && greeting.has_jetstream &&
+                  batches_suit_version(greeting.version);
+    cJSON *answer =
+        broker_request(broker, make_config(spec, replicas, atomic), error, "STREAM.CREATE.%s", spec->name);
     bool created = answer != NULL || error->api_code == API_NAME_IN_USE;
+    if (!atomic && batches_suit_version(greeting_version_in(json_member(answer, "config"))))
+        allow_batches(broker, spec, replicas);
     cJSON_Delete(answer);
     return created;
 }
@@ -230,11 +270,9 @@ bool stream_plan(struct broker *broker, const struct stream_spec *spec, int *rep
     if (!may_replicate(broker, spec, &replicate, error) || !check_overlap(broker, spec, error) ||
         !check_not_taken(broker, spec, &exists, error))
         return explain(spec, error);
-    /* Through a domain or an import, the greeting is not that of JetStream's server. */
     struct greeting greeting;
-    bool known = broker->config->domain == NULL && broker->config->api_prefix == NULL &&
-                 greeting_read(broker, &greeting, error);
-    bool alone = known && (greeting.cluster[0] == '\0' || strcmp(greeting.cluster, greeting.server) == 0);
+    bool known = read_own_greeting(broker, &greeting);
+    bool alone = known && is_alone(&greeting);
     cJSON *account = broker_request(broker, NULL, error, "INFO");
     bool three = replicate && !alone && (account == NULL || stream_tier(account, 3) != NULL);
     *replicas = spec->replicas > 0 ? spec->replicas : three ? 3 : 1;

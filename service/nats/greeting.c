@@ -32,6 +32,12 @@ static int parse_version(const char *text)
     return version;
 }
 
+int greeting_version_in(const cJSON *config)
+{
+    const char *text = json_text(json_member(config, "metadata"), "_nats.ver");
+    return text != NULL ? parse_version(text) : 0;
+}
+
 bool greeting_parse(const char *line, size_t length, struct greeting *greeting)
 {
     static const char lead[] = "INFO ";

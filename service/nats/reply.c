@@ -51,6 +51,7 @@ void reply_parse(const char *body, size_t length, struct reply *reply)
     reply->kind = REPLY_STORED;
     reply->duplicate = false;
     reply->reason = NULL;
+    reply->api_code = reply->batch = 0;
     if (parse_plain(body, body + length, reply))
         return;
 
@@ -62,6 +63,7 @@ void reply_parse(const char *body, size_t length, struct reply *reply)
     reply->duplicate = json_bool(json, "duplicate");
     if (failure != NULL) {
         int64_t code = json_int(failure, "err_code");
+        reply->api_code = (int)MAX_OF(0, MIN_OF(code, INT32_MAX));
         const char *description = json_text(failure, "description");
         reply->kind = code == API_MESSAGE_TOO_LARGE || code == API_HEADERS_TOO_LARGE ? REPLY_REFUSED
                                                                                      : REPLY_UNAVAILABLE;
@@ -71,6 +73,8 @@ void reply_parse(const char *body, size_t length, struct reply *reply)
                       description != NULL ? description : "refused", code);
     } else if (stream != NULL && reply->stream_seq > 0) {
         reply->stream_hash = reply_hash(stream, strlen(stream));
+        if (json_text(json, "batch") != NULL)
+            reply->batch = (int)MAX_OF(0, MIN_OF(json_int(json, "count"), INT32_MAX));
     } else {
         /* A cluster answers "duplicate" without a sequence if it saw the id but never stored the message. */
         reply->kind = REPLY_UNAVAILABLE;

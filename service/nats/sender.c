@@ -5,6 +5,7 @@
 #include "outboxd/base/clock.h"
 #include "outboxd/base/memory.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 enum {
@@ -24,6 +25,8 @@ struct parcel {
     struct outgoing *message;
     uint64_t ticket;
     int64_t not_after_ms;
+    uint64_t batch_id;
+    int batch_place, batch_length; /* from 1; both 0 for a single message */
 };
 
 struct denial {
@@ -40,6 +43,7 @@ struct sender {
     bool attached;
     struct buffer staged, reading;
     struct mappings mappings;
+    uint64_t last_batch_id; /* starts by chance, since all clients of a stream share the ids */
     /* The direct messages since the last one answered, which proves that all before it have left. */
     struct {
         uint64_t ticket;
@@ -91,7 +95,8 @@ void outgoing_release(struct outgoing *message)
 
 static void prove_sent(struct sender *sender, uint64_t ticket)
 {
-    for (size_t i = 0; i < sender->unproven_count; i++) {
+    /* The messages of a batch share their ticket, and the answer is to the last. */
+    for (size_t i = sender->unproven_count; i-- > 0;) {
         if (sender->unproven[i].ticket != ticket)
             continue;
         for (size_t j = 0; j <= i; j++)
@@ -201,20 +206,50 @@ static void on_lost(void *argument, const char *reason)
     unlock_and_post(sender);
 }
 
-static natsStatus publish(struct broker *broker, const struct parcel *parcel, struct buffer *reply)
+/* Reused from one message to the next. */
+struct scratch {
+    struct buffer reply, headers;
+    uint64_t batch_id;
+    size_t lead_length; /* of the text in `headers` that is the same for that whole batch */
+};
+
+/* The batch's headers come first, so that no text of the application's can be found in their place. */
+static const char *batch_headers(struct scratch *scratch, const struct parcel *parcel)
+{
+    struct buffer *out = &scratch->headers;
+    if (scratch->lead_length == 0 || scratch->batch_id != parcel->batch_id) {
+        buffer_clear(out);
+        buffer_printf(out, "Nats-Batch-Id: %016" PRIx64 "\r\nNats-Batch-Sequence: ", parcel->batch_id);
+        scratch->batch_id = parcel->batch_id;
+        scratch->lead_length = out->length;
+    }
+    out->length = scratch->lead_length;
+    buffer_add_number(out, (uint64_t)parcel->batch_place);
+    buffer_add_text(out,
+                    parcel->batch_place == parcel->batch_length ? "\r\nNats-Batch-Commit: 1\r\n" : "\r\n");
+    buffer_add_text(out, parcel->message->headers);
+    return out->data;
+}
+
+static natsStatus publish(struct broker *broker, const struct parcel *parcel, struct scratch *scratch)
 {
     const struct outgoing *message = parcel->message;
-    buffer_clear(reply);
-    buffer_add_text(reply, broker->inbox);
-    buffer_add_text(reply, ".");
-    buffer_add_number(reply, parcel->ticket);
+    const char *headers = parcel->batch_length > 0 ? batch_headers(scratch, parcel) : message->headers;
+    const char *reply = NULL;
+    if (parcel->batch_place == parcel->batch_length) {
+        buffer_clear(&scratch->reply);
+        buffer_add_text(&scratch->reply, broker->inbox);
+        buffer_add_text(&scratch->reply, ".");
+        buffer_add_number(&scratch->reply, parcel->ticket);
+        reply = scratch->reply.data;
+    }
     natsMsg *native = NULL;
-    natsStatus status = natsMsg_Create(&native, message->subject, reply->data, message->payload,
-                                       (int)message->payload_length);
+    natsStatus status =
+        natsMsg_Create(&native, message->subject, reply, message->payload, (int)message->payload_length);
     /* nats.c writes a header's name as it is, so all our lines go in as one name. That spares it
      * thirty allocations a message, and keeps Nats-Msg-Id first. */
     if (status == NATS_OK)
-        status = natsMsgHeader_Set(native, message->headers, message->last_value);
+        status = natsMsgHeader_Set(native, headers, message->last_value);
     if (status == NATS_OK)
         status = natsConnection_PublishMsg(broker->connection, native);
     spent_add(&broker->published, native, SPENT_BYTES);
@@ -225,10 +260,10 @@ static natsStatus publish(struct broker *broker, const struct parcel *parcel, st
 static void dispatch(struct sender *sender, struct broker *broker, struct buffer *parcels)
 {
     const struct parcel *parcel = (const struct parcel *)parcels->data;
-    struct buffer reply = {0};
+    struct scratch scratch = {0};
     for (size_t i = 0; i < parcels->length / sizeof *parcel; i++) {
         natsStatus status = broker != NULL && clock_now_ms() < parcel[i].not_after_ms
-                                ? publish(broker, &parcel[i], &reply)
+                                ? publish(broker, &parcel[i], &scratch)
                                 : NATS_OK;
         outgoing_release(parcel[i].message);
         if (status != NATS_OK) {
@@ -239,7 +274,8 @@ static void dispatch(struct sender *sender, struct broker *broker, struct buffer
             broker = NULL;
         }
     }
-    buffer_free(&reply);
+    buffer_free(&scratch.reply);
+    buffer_free(&scratch.headers);
     buffer_clear(parcels);
 }
 
@@ -265,7 +301,20 @@ static void *send_bulk(void *argument)
 void sender_add(struct sender *sender, struct outgoing *message, uint64_t ticket, int64_t not_after_ms)
 {
     atomic_fetch_add_explicit(&message->users, 1, memory_order_relaxed);
-    buffer_add(&sender->staged, &(struct parcel){message, ticket, not_after_ms}, sizeof(struct parcel));
+    buffer_add(&sender->staged,
+               &(struct parcel){.message = message, .ticket = ticket, .not_after_ms = not_after_ms},
+               sizeof(struct parcel));
+}
+
+void sender_join(struct sender *sender, int count)
+{
+    struct parcel *parcel = (struct parcel *)(sender->staged.data + sender->staged.length) - count;
+    sender->last_batch_id++;
+    for (int place = 1; place <= count; place++, parcel++) {
+        parcel->batch_id = sender->last_batch_id;
+        parcel->batch_place = place;
+        parcel->batch_length = count;
+    }
 }
 
 enum mapping sender_find_mapping(struct sender *sender, const struct outgoing *message, uint64_t stream_hash)
@@ -294,10 +343,11 @@ void sender_forget_mappings(struct sender *sender)
     mappings_free(&sender->mappings);
 }
 
-static size_t frame_size(const struct sender *sender, const struct outgoing *message)
+static size_t frame_size(const struct sender *sender, const struct parcel *parcel)
 {
+    const struct outgoing *message = parcel->message;
     return message->wire_size + (size_t)(message->headers - message->subject) +
-           strlen(sender->direct->inbox) + FRAME_BYTES;
+           (parcel->batch_length > 0 ? BATCH_HEADER_BYTES : 0) + strlen(sender->direct->inbox) + FRAME_BYTES;
 }
 
 void sender_flush(struct sender *sender)
@@ -308,13 +358,13 @@ void sender_flush(struct sender *sender)
     if (count == 0)
         return;
     for (size_t i = 0; i < count; i++)
-        bytes += frame_size(sender, parcel[i].message);
+        bytes += frame_size(sender, &parcel[i]);
 
     if (count <= DIRECT_MESSAGES && sender->unproven_bytes + bytes <= DIRECT_BYTES &&
         sender->unproven_count + count <= COUNT_OF(sender->unproven)) {
         for (size_t i = 0; i < count; i++) {
             sender->unproven[sender->unproven_count].ticket = parcel[i].ticket;
-            sender->unproven[sender->unproven_count++].bytes = frame_size(sender, parcel[i].message);
+            sender->unproven[sender->unproven_count++].bytes = frame_size(sender, &parcel[i]);
         }
         sender->unproven_bytes += bytes;
         dispatch(sender, sender->direct, &sender->staged);
@@ -351,6 +401,7 @@ struct sender *sender_connect(const struct broker_config *config, struct task_po
     struct sender *sender = memory_zeroed(1, sizeof *sender);
     const struct broker_listener listener = {on_reply, on_caught_up, on_denied, on_lost, sender};
     sender->pool = pool;
+    text_random(&sender->last_batch_id, sizeof sender->last_batch_id);
     pthread_mutex_init(&sender->lock, NULL);
     pthread_cond_init(&sender->parcels_waiting, NULL);
     sender->direct = broker_open(config, false, &listener, error);

@@ -47,22 +47,48 @@ static void count_delay(struct stats *stats, int64_t delay_us)
 static void take_stored(struct outbox *outbox, const struct relay_item *item, const struct reply *reply,
                         int64_t now_us, int64_t wall_us)
 {
-    struct delivery *delivery = item->message;
     struct outbox_stream *stream = outbox->streams[item->stream];
-    if (!relay_stored(outbox->relay, item->ticket, reply->stream_seq, reply->duplicate, now_us)) {
+    int count = item->batch;
+    if (!relay_stored(outbox->relay, item->ticket, reply->stream_seq - count + 1, reply->duplicate, now_us)) {
         log_warn("the sequence of stream %s has gone back; checking it for loss", stream->name);
         return;
     }
-    outgoing_release(delivery->outgoing);
-    delivery->outgoing = NULL;
-    if (reply->stream_seq > stream->last_acked.stream_seq)
-        stream->last_acked = (struct store_message){delivery->identity, reply->stream_seq};
+    for (; item != NULL; item = relay_next_in_batch(item)) {
+        struct delivery *delivery = item->message;
+        outgoing_release(delivery->outgoing);
+        delivery->outgoing = NULL;
+        if (item->stream_seq > stream->last_acked.stream_seq)
+            stream->last_acked = (struct store_message){delivery->identity, item->stream_seq};
+        if (delivery->identity.generation == 0 && delivery->identity.created_us > 0)
+            count_delay(&outbox->stats, wall_us - delivery->identity.created_us);
+    }
     readiness_take(&outbox->readiness, stream->id, OUTCOME_STORED, now_us / 1000, now_us / 1000);
     outbox->publisher->dial_failures = 0;
-    outbox->stats.sent++;
+    outbox->stats.sent += count;
     outbox->stats.duplicates += reply->duplicate;
-    if (delivery->identity.generation == 0 && delivery->identity.created_us > 0)
-        count_delay(&outbox->stats, wall_us - delivery->identity.created_us);
+}
+
+/* A refusal does not say which message is to blame, so nothing is counted until they have gone singly.
+ * A price of 0 lasts until the stream's next check. */
+static void take_batch_reply(struct outbox *outbox, const struct relay_item *first, const struct reply *reply,
+                             int64_t now_us, int64_t wall_us)
+{
+    struct outbox_stream *stream = outbox->streams[first->stream];
+    if (reply->kind != REPLY_STORED) {
+        log_debug("stream %s refused a batch of %d events, which go singly: %s", stream->name, first->batch,
+                  reply->reason);
+        if (reply->api_code == API_BATCHES_OFF)
+            stream->info.batch_price = 0;
+        else if (reply->api_code == API_BATCH_TOO_LONG)
+            relay_limit_batches(outbox->relay, first);
+        relay_retry_later(outbox->relay, first->ticket, reply->reason, now_us);
+    } else if (reply->batch != first->batch || reply->duplicate || reply->stream_hash != stream->name_hash) {
+        log_warn("a batch for stream %s was not acknowledged as one; reading the stream back", stream->name);
+        stream->info.batch_price = 0;
+        relay_unexplained(outbox->relay, first->ticket, now_us);
+    } else {
+        take_stored(outbox, first, reply, now_us, wall_us);
+    }
 }
 
 static void take_replies(struct outbox *outbox, const struct reply *replies, size_t count)
@@ -75,7 +101,9 @@ static void take_replies(struct outbox *outbox, const struct reply *replies, siz
             continue;
         struct outbox_stream *stream = outbox->streams[item->stream];
         stream->unanswered_since_us = 0;
-        if (reply->kind == REPLY_REFUSED) {
+        if (item->batch > 1) {
+            take_batch_reply(outbox, item, reply, now_us, wall_us);
+        } else if (reply->kind == REPLY_REFUSED) {
             struct error why;
             error_set(&why, ERROR_FAILED, "%s; the message is %zu bytes with its headers", reply->reason,
                       ((const struct delivery *)item->message)->outgoing->wire_size);
@@ -133,6 +161,39 @@ static void take_denial(struct outbox *outbox, const char *subject)
     }
 }
 
+static void queue_send(struct outbox *outbox, const struct relay_item *first, int64_t now_us)
+{
+    struct sender *sender = outbox->publisher->connection->sender;
+    struct outbox_stream *stream = outbox->streams[first->stream];
+    for (const struct relay_item *item = first; item != NULL; item = relay_next_in_batch(item))
+        sender_add(sender, ((const struct delivery *)item->message)->outgoing,
+                   item->ticket ^ ticket_tag(outbox), outbox->lease.ownership.until_us / 1000);
+    if (first->batch > 1)
+        sender_join(sender, first->batch);
+    if (stream->unanswered_since_us == 0)
+        stream->unanswered_since_us = now_us;
+}
+
+/* If send_item might have to judge one of its messages, they all go singly. */
+static void send_batch(struct outbox *outbox, const struct relay_item *first, int64_t now_us)
+{
+    const struct stream_info *info = &outbox->streams[first->stream]->info;
+    int64_t max_payload = broker_facts(sender_broker(outbox->publisher->connection->sender))->max_payload;
+    const char *covered = "";
+    for (const struct relay_item *item = first; item != NULL; item = relay_next_in_batch(item)) {
+        const struct delivery *delivery = item->message;
+        const char *subject = delivery->outgoing->subject;
+        if (delivery->unfetched > 0 ||
+            (int64_t)delivery->outgoing->wire_size + BATCH_HEADER_BYTES > max_payload ||
+            (strcmp(subject, covered) != 0 && !stream_covers(info, subject))) {
+            relay_retry_later(outbox->relay, first->ticket, NULL, now_us);
+            return;
+        }
+        covered = subject;
+    }
+    queue_send(outbox, first, now_us);
+}
+
 /* Some sends can be judged here: one that is too large would cost the connection, and one outside
  * the stream's subjects would go unanswered, or into another stream. */
 static void send_item(struct outbox *outbox, const struct relay_item *item, int64_t now_us)
@@ -158,10 +219,7 @@ static void send_item(struct outbox *outbox, const struct relay_item *item, int6
                   delivery->outgoing->subject);
         retry_later(outbox, item, why.text, now_us);
     } else {
-        sender_add(sender, delivery->outgoing, item->ticket ^ ticket_tag(outbox),
-                   outbox->lease.ownership.until_us / 1000);
-        if (stream->unanswered_since_us == 0)
-            stream->unanswered_since_us = now_us;
+        queue_send(outbox, item, now_us);
     }
 }
 
@@ -176,8 +234,15 @@ void send_step(struct outbox *outbox, int64_t now_us)
         log_warn("%s; reading the stream back before sending those events again", silence);
         blame_silent(outbox, OUTCOME_UNANSWERED, now_us - outbox->publisher->config.ack_timeout_ms * 1000);
     }
-    for (const struct relay_item *item; (item = relay_next_send(outbox->relay, now_us)) != NULL;)
-        send_item(outbox, item, now_us);
+    const struct outbox_stream *stream;
+    STAILQ_FOREACH (stream, &outbox->stream_list, next)
+        relay_allow_batches(outbox->relay, stream->id, stream->info.batch_price);
+    for (const struct relay_item *item; (item = relay_next_send(outbox->relay, now_us)) != NULL;) {
+        if (item->batch > 1)
+            send_batch(outbox, item, now_us);
+        else
+            send_item(outbox, item, now_us);
+    }
     sender_flush(outbox->publisher->connection->sender);
 }
 

@@ -134,7 +134,8 @@ static int rows_wanted(const struct relay *relay, const struct aggregate *aggreg
         ((aggregate->fresh || aggregate->trial != 0) && aggregate->item_count > 0))
         return 0;
     depth = MIN_OF(depth, aggregate->quota);
-    if (aggregate->waiting_count > depth / 2 || aggregate->waiting_bytes > relay->limits.bytes / 16)
+    if (aggregate->waiting_count > depth / 2 ||
+        aggregate->waiting_bytes > relay->limits.bytes / (relay->batching_streams > 0 ? 8 : 16))
         return 0;
     return depth - aggregate->waiting_count;
 }
@@ -153,7 +154,9 @@ bool plan_fetch_isolated(struct relay *relay)
     if (relay->active_count == 0 || bytes > relay->limits.bytes / 2)
         return false;
     room = MIN_OF(room, MIN_OF(free_items(relay), relay->limits.batch));
-    int depth = MAX_OF(2, MIN_OF(relay->limits.items / 4 / relay->active_count, relay->limits.batch / 4));
+    /* A whole batch should be waiting when the one before it is acknowledged. */
+    int deepest = relay->batching_streams > 0 ? relay->limits.batch : relay->limits.batch / 4;
+    int depth = MAX_OF(2, MIN_OF(relay->limits.items / 4 / relay->active_count, deepest));
     request->refs.count = request->after_seqs.count = request->quotas.count = 0;
     TAILQ_FOREACH (aggregate, &relay->active, active_entry) {
         int wanted = MIN_OF(room, rows_wanted(relay, aggregate, depth));

@@ -64,10 +64,10 @@ void group_sending(struct group *group, int64_t now_us)
         group->unanswered_us = now_us;
 }
 
-void group_answered(struct group *group, const struct item *item, int64_t now_us)
+void group_answered(struct group *group, const struct item *item, int send_length, int64_t now_us)
 {
     group->silent = false;
-    group->unanswered_us = group->in_flight_count > 1 ? now_us : 0;
+    group->unanswered_us = group->in_flight_count > send_length ? now_us : 0;
     group->stalled_us = group->stream->answered_us = now_us;
     group->stream->heard_us = MAX_OF(group->stream->heard_us, item->since_us);
 }

@@ -7,14 +7,20 @@ enum {
     TIMEOUT_US_PER_BYTE = 10,
 };
 
-/* Gives up a send whose outcome is unknown, without blaming its aggregate. The stream must close. */
-static void abandon(struct relay *relay, struct item *item)
+void send_rewind(struct relay *relay, struct item *first)
 {
-    struct aggregate *aggregate = item->aggregate;
-    doubt_add(relay, &item->shown, item->base);
-    item_rewind(relay, item);
+    struct aggregate *aggregate = first->aggregate;
+    FOR_EACH_IN_SEND (item, first)
+        item_rewind(relay, item);
     aggregate_rewind(relay, aggregate);
     aggregate_review(relay, aggregate);
+}
+
+/* Gives up a send whose outcome is unknown, without blaming its aggregate. The stream must close. */
+static void abandon(struct relay *relay, struct item *first)
+{
+    doubt_add(relay, &first->shown, first->base);
+    send_rewind(relay, first);
 }
 
 void relay_abandon_sends(struct relay *relay, int64_t now_us)
@@ -27,6 +33,28 @@ void relay_abandon_sends(struct relay *relay, int64_t now_us)
     relay_reload(relay);
 }
 
+static const struct relay_item *begin_send(struct relay *relay, struct aggregate *aggregate, int64_t now_us)
+{
+    struct item *first = TAILQ_FIRST(&aggregate->waiting);
+    uint64_t ticket = (++relay->sends << SLOT_BITS | (uint64_t)(first - relay->items)) & RELAY_TICKET_MAX;
+    int length = batch_length(relay, aggregate);
+    first->send_size = 0;
+    for (int i = 0; i < length; i++) {
+        struct item *item = TAILQ_FIRST(&aggregate->waiting);
+        struct group *group = group_of(relay, &item->shown);
+        item->shown.ticket = ticket;
+        item->shown.batch = i == 0 ? length : 0;
+        item->since_us = now_us;
+        item->base = group->stream->highest;
+        first->send_size += item->shown.size;
+        group_sending(group, now_us);
+        item_move(relay, item, ITEM_IN_FLIGHT);
+    }
+    aggregate->dropped = false;
+    aggregate_review(relay, aggregate);
+    return &first->shown;
+}
+
 const struct relay_item *relay_next_send(struct relay *relay, int64_t now_us)
 {
     if (relay->paused || now_us >= relay->lease_until_us)
@@ -34,19 +62,9 @@ const struct relay_item *relay_next_send(struct relay *relay, int64_t now_us)
     for (int tried = 0; tried < relay->stream_top; tried++) {
         struct stream *stream = &relay->streams[relay->next_stream];
         struct aggregate *aggregate = stream->open ? groups_next(relay, stream) : NULL;
-        if (aggregate == NULL) {
-            relay->next_stream = (relay->next_stream + 1) % relay->stream_top;
-            continue;
-        }
-        struct item *item = TAILQ_FIRST(&aggregate->waiting);
-        item->shown.ticket =
-            (++relay->sends << SLOT_BITS | (uint64_t)(item - relay->items)) & RELAY_TICKET_MAX;
-        item->since_us = now_us;
-        item->base = stream->highest;
-        group_sending(aggregate->ready_on, now_us);
-        item_move(relay, item, ITEM_IN_FLIGHT);
-        aggregate_review(relay, aggregate);
-        return &item->shown;
+        if (aggregate != NULL)
+            return begin_send(relay, aggregate, now_us);
+        relay->next_stream = (relay->next_stream + 1) % relay->stream_top;
     }
     return NULL;
 }
@@ -71,7 +89,8 @@ static struct item *answered(struct relay *relay, uint64_t ticket, int64_t now_u
     struct stream *stream = &relay->streams[item->shown.stream];
     if (item == TAILQ_FIRST(&stream->in_flight))
         stream->progress_us = now_us;
-    group_answered(group_of(relay, &item->shown), item, now_us);
+    FOR_EACH_IN_SEND (each, item)
+        group_answered(group_of(relay, &each->shown), each, item->shown.batch, now_us);
     return item;
 }
 
@@ -85,13 +104,22 @@ bool relay_stored(struct relay *relay, uint64_t ticket, int64_t stream_seq, bool
         abandon(relay, item);
         return false;
     }
-    stream->highest = MAX_OF(stream->highest, stream_seq);
+    stream->highest = MAX_OF(stream->highest, stream_seq + item->shown.batch - 1);
     trial_passed(relay, item->aggregate);
-    item->shown.stream_seq = stream_seq;
-    item->since_us = now_us;
-    item_move(relay, item, ITEM_STORED);
+    FOR_EACH_IN_SEND (each, item) {
+        each->shown.stream_seq = stream_seq++;
+        each->since_us = now_us;
+        item_move(relay, each, ITEM_STORED);
+    }
     aggregate_review(relay, item->aggregate);
     return true;
+}
+
+void relay_unexplained(struct relay *relay, uint64_t ticket, int64_t now_us)
+{
+    struct item *item = answered(relay, ticket, now_us);
+    relay_close_stream(relay, item->shown.stream, false, now_us);
+    abandon(relay, item);
 }
 
 static void fail(struct relay *relay, struct item *item, enum change_kind kind, const char *reason,
@@ -104,18 +132,29 @@ static void fail(struct relay *relay, struct item *item, enum change_kind kind, 
         trial_passed(relay, aggregate);
     aggregate_change(relay, aggregate, kind, &item->shown, reason);
     aggregate->change.cause = cause_of(&item->shown, reason);
-    item_move(relay, item, ITEM_FREE);
+    FOR_EACH_IN_SEND (each, item)
+        item_move(relay, each, ITEM_FREE);
     aggregate_review(relay, aggregate);
+}
+
+static void refuse(struct relay *relay, uint64_t ticket, enum change_kind kind, const char *reason,
+                   int64_t now_us)
+{
+    struct item *item = answered(relay, ticket, now_us);
+    if (item->shown.batch > 1)
+        batch_take_back(relay, item);
+    else
+        fail(relay, item, kind, reason, now_us);
 }
 
 void relay_rejected(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
 {
-    fail(relay, answered(relay, ticket, now_us), CHANGE_PARK, reason, now_us);
+    refuse(relay, ticket, CHANGE_PARK, reason, now_us);
 }
 
 void relay_retry_later(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us)
 {
-    fail(relay, answered(relay, ticket, now_us), CHANGE_WAIT, reason, now_us);
+    refuse(relay, ticket, CHANGE_WAIT, reason, now_us);
 }
 
 int relay_retry_matching(struct relay *relay, bool (*matches)(const struct relay_item *, const void *),
@@ -123,12 +162,16 @@ int relay_retry_matching(struct relay *relay, bool (*matches)(const struct relay
 {
     int count = 0;
     for (int id = 1; id < relay->stream_top; id++) {
-        for (struct item *item = TAILQ_FIRST(&relay->streams[id].in_flight), *next; item != NULL;
-             item = next) {
-            next = TAILQ_NEXT(item, entry);
-            if (matches(&item->shown, argument)) {
-                relay_retry_later(relay, item->shown.ticket, reason, now_us);
-                count++;
+        for (struct item *first = TAILQ_FIRST(&relay->streams[id].in_flight), *next = NULL; first != NULL;
+             first = next) {
+            bool matched = false;
+            FOR_EACH_IN_SEND (item, first) {
+                matched = matched || matches(&item->shown, argument);
+                next = TAILQ_NEXT(item, entry);
+            }
+            if (matched) {
+                count += first->shown.batch == 1;
+                relay_retry_later(relay, first->shown.ticket, reason, now_us);
             }
         }
     }
@@ -143,7 +186,7 @@ int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream)
     if (oldest == NULL)
         return RELAY_NEVER;
     return MAX_OF(oldest->since_us, stream->progress_us) + relay->limits.ack_timeout_us +
-           (int64_t)oldest->shown.size * TIMEOUT_US_PER_BYTE;
+           (int64_t)oldest->send_size * TIMEOUT_US_PER_BYTE;
 }
 
 int relay_expire(struct relay *relay, const char *reason, int64_t now_us)

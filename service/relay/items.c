@@ -41,6 +41,7 @@ static void make_ready(struct aggregate *aggregate, struct group *group)
         return;
     if (old != NULL) {
         TAILQ_REMOVE(&old->ready, aggregate, ready);
+        old->stream->ready_count--;
         if (TAILQ_EMPTY(&old->ready))
             TAILQ_REMOVE(&old->stream->turns, old, turn);
     }
@@ -48,6 +49,7 @@ static void make_ready(struct aggregate *aggregate, struct group *group)
         if (TAILQ_EMPTY(&group->ready))
             TAILQ_INSERT_TAIL(&group->stream->turns, group, turn);
         TAILQ_INSERT_TAIL(&group->ready, aggregate, ready);
+        group->stream->ready_count++;
     }
     aggregate->ready_on = group;
 }
@@ -94,12 +96,14 @@ void aggregate_change(struct relay *relay, struct aggregate *aggregate, enum cha
     aggregate_set_active(relay, aggregate, kind == CHANGE_BUSY && plain_slots_free(relay) > 0);
     aggregate->exhausted = aggregate->fresh = false;
     aggregate->quota = relay->limits.per_aggregate;
+    aggregate->dropped = aggregate->dropped || kind != CHANGE_BUSY;
     while (kind != CHANGE_BUSY && !TAILQ_EMPTY(&aggregate->waiting))
         item_move(relay, TAILQ_FIRST(&aggregate->waiting), ITEM_FREE);
 }
 
 void aggregate_rewind(struct relay *relay, struct aggregate *aggregate)
 {
+    aggregate->dropped = true;
     while (!TAILQ_EMPTY(&aggregate->waiting))
         item_rewind(relay, TAILQ_FIRST(&aggregate->waiting));
     if (aggregate->active) {
@@ -148,6 +152,7 @@ static struct item_list *account(struct relay *relay, const struct item *item, i
         group->in_flight_count += sign;
         group->in_flight_bytes += bytes;
         stream->in_flight_count += sign;
+        stream->follower_count += item->shown.batch == 0 ? sign : 0;
         stream->in_flight_bytes += bytes;
         return &stream->in_flight;
     case ITEM_STORED:

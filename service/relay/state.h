@@ -6,9 +6,9 @@
 
 #include <sys/queue.h>
 
-/* How many deliveries of one aggregate may be unacknowledged. JetStream can store a message after
- * losing the one before it, so order rests on this being 1. The tests build a mutant to prove that
- * they would notice. */
+/* How many sends of one aggregate, single or batch, may be unacknowledged. JetStream can store a message
+ * after losing the one before it, so order rests on this being 1. The tests build a mutant to prove that they
+ * would notice. */
 #ifdef RELAY_MUTANT_UNORDERED
 #define AGGREGATE_WINDOW 64
 #else
@@ -24,16 +24,24 @@ enum item_state {
 };
 
 struct item {
-    struct relay_item shown;
+    struct relay_item shown; /* first, so that it leads to the item */
     enum item_state state;
+    bool single; /* it was in a batch that failed */
     TAILQ_ENTRY(item) entry;
     TAILQ_ENTRY(item) live;
     struct aggregate *aggregate;
     int64_t since_us; /* of being in flight, or stored */
+    size_t send_size; /* of the whole send, in its first item */
     int64_t base;     /* the stream's highest known sequence when it was sent */
 };
 
 TAILQ_HEAD(item_list, item);
+
+/* The items of a send lie together on their stream's list. The body may move `item` off it. */
+#define FOR_EACH_IN_SEND(each, first)                                                                        \
+    for (struct item *each = (first), *following;                                                            \
+         each != NULL && (following = (struct item *)relay_next_in_batch(&each->shown), true);               \
+         each = following)
 
 /* Exists while it has items, is active, or has a change that is not written. */
 struct aggregate {
@@ -45,6 +53,7 @@ struct aggregate {
     struct item_list waiting;
     int item_count, waiting_count, in_flight;
     size_t bytes, waiting_bytes;
+    bool dropped;           /* what was waiting has been, since its last send began */
     struct group *ready_on; /* whose ready list it is on, or NULL */
     TAILQ_ENTRY(aggregate) ready;
 
@@ -100,9 +109,12 @@ struct stream {
     struct item_list in_flight;
     int in_flight_count;
     size_t in_flight_bytes;
-    int64_t progress_us; /* when its oldest send was last answered */
-    int64_t answered_us; /* when any was */
-    int64_t heard_us;    /* it is known to have answered something that was asked this late */
+    int ready_count;             /* aggregates */
+    int follower_count;          /* deliveries in flight that are not the first of their send */
+    int batch_price, batch_most; /* see batches.c; batch_most is 0 until a batch was too long */
+    int64_t progress_us;         /* when its oldest send was last answered */
+    int64_t answered_us;         /* when any was */
+    int64_t heard_us;            /* it is known to have answered something that was asked this late */
 
     int64_t survey_us; /* no survey of its causes before this; 0 if none is waiting */
     int last_cause;    /* where the last survey's retries ended */
@@ -177,6 +189,7 @@ struct relay {
     struct stream streams[RELAY_STREAMS_MAX];
     int stream_top;
     int next_stream;
+    int batching_streams;
     struct horizon horizon;
 
     struct item *items;
@@ -238,6 +251,15 @@ void item_rewind(struct relay *relay, struct item *item);
 /* in_flight.c */
 int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream);
 
+/* Frees the items of a send and all that waits behind it, to be fetched again. */
+void send_rewind(struct relay *relay, struct item *first);
+
+/* batches.c */
+/* How many of its waiting deliveries a ready aggregate should send at once. */
+int batch_length(struct relay *relay, const struct aggregate *aggregate);
+/* The batch was not stored. */
+void batch_take_back(struct relay *relay, struct item *first);
+
 /* streams.c */
 /* Closes it without suspecting a loss. */
 void stream_close(struct relay *relay, int id, bool down, int64_t now_us);
@@ -261,7 +283,7 @@ struct group *group_of(struct relay *relay, const struct relay_item *item);
 /* The aggregate whose turn it is to send, or NULL. */
 struct aggregate *groups_next(const struct relay *relay, struct stream *stream);
 void group_sending(struct group *group, int64_t now_us);
-void group_answered(struct group *group, const struct item *item, int64_t now_us);
+void group_answered(struct group *group, const struct item *item, int send_length, int64_t now_us);
 void groups_check_passed(struct stream *stream, int64_t now_us);
 void groups_find_silent(const struct relay *relay, struct stream *stream, int64_t now_us);
 /* False if a silent group is limited to its least share of the window. */

@@ -139,6 +139,7 @@ static void advance_check(struct world *world, int index, int stream)
         publisher->checks[stream].ran = true;
     } else {
         relay_check_passed(publisher->relay, check, publisher->checks[stream].last_seq);
+        relay_allow_batches(publisher->relay, stream, world->streams[stream].batch_price);
         publisher->checks[stream].running = false;
     }
     publisher->checks[stream].due_us = world->now_us + reading_us + WIRE_US + TICK_US + pick(world, 10000);
@@ -153,7 +154,7 @@ static void step(struct world *world, int index)
         expect(world, world->lanes[item->lane].owner == index + 1 || world->lanes[item->lane].owner == 0,
                "nothing is sent for a lane that another publisher owns");
         broker_publish(world, index, item);
-        expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 3 / 2,
+        expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 2,
                "the window is bounded");
     }
     const struct relay_query *query = relay_next_query(publisher->relay, world->now_us);
@@ -223,16 +224,25 @@ void publisher_tick(struct world *world, int index)
 void publisher_take_reply(struct world *world, const struct flight *reply)
 {
     struct publisher *publisher = &world->publishers[reply->publisher];
-    if (reply->connection != publisher->connection || relay_find(publisher->relay, reply->ticket) == NULL)
+    const struct relay_item *item = relay_find(publisher->relay, reply->ticket);
+    if (reply->connection != publisher->connection || item == NULL)
         return;
+    if (reply->kind == TOO_LONG)
+        relay_limit_batches(publisher->relay, item);
     if (reply->kind == REJECTED)
         relay_rejected(publisher->relay, reply->ticket, "poison", world->now_us);
-    else if (reply->kind == RETRY_LATER)
+    else if (reply->kind == UNEXPLAINED)
+        relay_unexplained(publisher->relay, reply->ticket, world->now_us);
+    else if (reply->kind == RETRY_LATER || reply->kind == TOO_LONG)
         relay_retry_later(publisher->relay, reply->ticket, "later", world->now_us);
     else
         expect(world,
-               relay_stored(publisher->relay, reply->ticket, world->events[reply->event].stream_seq,
+               relay_stored(publisher->relay, reply->ticket, world->events[reply->events[0]].stream_seq,
                             reply->kind == DUPLICATE, world->now_us),
                "a stream that lost nothing is not suspected");
+    for (; item != NULL && (reply->kind == STORED || reply->kind == DUPLICATE);
+         item = relay_next_in_batch(item))
+        expect(world, item->stream_seq == world->events[item->pos - 1].stream_seq,
+               "a receipt has its message's place");
     publisher->wake_us = 0;
 }

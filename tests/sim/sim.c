@@ -1,4 +1,5 @@
-/* Usage: sim FIRST_SEED COUNT. A failure prints its seed, which replays it. */
+/* Usage: sim FIRST_SEED COUNT [loose]. A failure prints its seed, which replays it.
+ * With `loose` the broker's batches are not atomic, and the run must fail. */
 #include "world.h"
 
 #include "outboxd/base/text.h"
@@ -6,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     FAULTS_US = 1200000,
@@ -126,11 +128,16 @@ static void run_faults(struct world *world)
     world->faults = false;
 }
 
-static int64_t run(struct world *world, uint64_t seed)
+static int64_t run(struct world *world, uint64_t seed, bool loose)
 {
-    *world = (struct world){
-        .seed = seed, .random = seed * 0x9e3779b97f4a7c15, .now_us = 1000000, .ref_count = AGGREGATES};
+    *world = (struct world){.seed = seed,
+                            .random = seed * 0x9e3779b97f4a7c15,
+                            .now_us = 1000000,
+                            .ref_count = AGGREGATES,
+                            .loose = loose};
     world->short_window = pick(world, 2) == 0;
+    for (int stream = 1; stream <= STREAMS; stream++)
+        broker_choose_batches(world, stream);
     if (seed % FAIRNESS_EVERY == 0)
         run_crowd(world);
     else if (seed % FAIRNESS_EVERY == 1)
@@ -157,13 +164,19 @@ int main(int argc, char **argv)
     static struct world world;
     int64_t first;
     int64_t count;
-    if (argc != 3 || !text_parse_number(argv[1], &first) || !text_parse_number(argv[2], &count)) {
-        fputs("usage: sim FIRST_SEED COUNT\n", stderr);
+    bool loose = argc == 4 && strcmp(argv[3], "loose") == 0;
+    if (argc != 3 + loose || !text_parse_number(argv[1], &first) || !text_parse_number(argv[2], &count)) {
+        fputs("usage: sim FIRST_SEED COUNT [loose]\n", stderr);
         return 2;
     }
     int64_t events = 0;
-    for (int64_t seed = first; seed < first + count; seed++)
-        events += run(&world, (uint64_t)seed);
-    printf("simulation: %" PRId64 " seeds, %" PRId64 " events, every promise held\n", count, events);
+    int64_t batched = 0;
+    for (int64_t seed = first; seed < first + count; seed++) {
+        events += run(&world, (uint64_t)seed, loose);
+        batched += world.batched;
+    }
+    printf("simulation: %" PRId64 " seeds, %" PRId64 " events, %" PRId64
+           " of them in batches, every promise held\n",
+           count, events, batched);
     return 0;
 }

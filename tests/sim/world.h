@@ -17,6 +17,7 @@ enum {
     EVENTS_MAX = WRITTEN_MAX + CROWD,
     DUE_MAX = 256,
     FLIGHTS_MAX = 4096,
+    BATCH_MAX = 64,
     TICK_US = 1000,
     LEASE_US = 200000,
     HEARTBEAT_US = 50000,
@@ -53,14 +54,17 @@ struct isolation {
 /* A publish on its way to the broker, or the answer on its way back. */
 struct flight {
     int64_t due_us;
-    int publisher, event;
+    int publisher, count; /* above 1 for a batch */
+    int16_t events[BATCH_MAX];
     uint64_t connection, ticket;
     enum {
         OUTBOUND,
         STORED,
         DUPLICATE,
         REJECTED,
-        RETRY_LATER
+        RETRY_LATER,
+        TOO_LONG,
+        UNEXPLAINED
     } kind;
 };
 
@@ -94,6 +98,8 @@ struct world {
     uint64_t seed, random;
     int64_t now_us;
     bool faults, short_window;
+    bool loose;      /* the broker stores the rest of a batch that has lost a message */
+    int64_t batched; /* events that were stored in batches */
     int fault_rate, hot_share;
     struct relay_limits limits;
     int ref_count;
@@ -124,7 +130,8 @@ struct world {
 
     struct {
         int64_t last_seq, down_us;
-        int64_t frozen_us; /* until then, what is sent to it is lost and checks wait */
+        int batch_price, batch_most; /* publishers learn the price at a check, and the limit from a refusal */
+        int64_t frozen_us;           /* until then, what is sent to it is lost and checks wait */
     } streams[STREAMS + 1];
     struct flight flights[FLIGHTS_MAX];
     int flight_count;
@@ -177,6 +184,8 @@ int64_t database_read_back(struct world *world, int index, struct relay_check *c
 /* broker.c */
 void broker_publish(struct world *world, int index, const struct relay_item *item);
 void broker_store(struct world *world, struct event *event);
+/* Turns a stream's batches on or off, by chance. */
+void broker_choose_batches(struct world *world, int stream);
 void broker_step(struct world *world);
 
 /* publisher.c */

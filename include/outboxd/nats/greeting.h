@@ -20,4 +20,6 @@ struct greeting {
  * that has worked, the result is kept.
  * Blocks for 2 s at most per address of the name, plus its lookup. */
 bool greeting_read(struct broker *broker, struct greeting *greeting, struct error *error);
+/* The version that the answering server has put into the config of a stream or consumer; 0 before 2.11. */
+int greeting_version_in(const cJSON *config);
 bool greeting_parse(const char *line, size_t length, struct greeting *greeting);

@@ -3,7 +3,7 @@
  * It holds two connections. nats.c either writes every message at once or waits 1 ms to gather
  * them, and has no flush without a round trip. So a trickle goes straight from the loop on a
  * connection of the first kind, and a flood through a thread on one of the second. Order does not
- * depend on the path, since an aggregate has one message in flight. */
+ * depend on the path, since an aggregate has one message or batch in flight, and a batch takes one path. */
 #pragma once
 
 #include "outboxd/base/task.h"
@@ -30,6 +30,13 @@ struct outgoing *outgoing_encode(struct buffer *scratch, const char *subject_tem
                                  const struct envelope *envelope, const char *payload, size_t payload_length);
 void outgoing_release(struct outgoing *message);
 
+enum {
+    /* The most that a batch's headers add to a message. */
+    BATCH_HEADER_BYTES = 82,
+    API_BATCHES_OFF = 10174,
+    API_BATCH_TOO_LONG = 10199,
+};
+
 enum reply_kind {
     REPLY_STORED,
     REPLY_REFUSED,     /* for good, because of this message */
@@ -40,8 +47,10 @@ struct reply {
     uint64_t ticket;
     enum reply_kind kind;
     bool duplicate;
-    bool unheard; /* the server found nobody to give it to */
-    int64_t stream_seq;
+    bool unheard;         /* the server found nobody to give it to */
+    int api_code;         /* of a refusal, or 0 */
+    int batch;            /* how many messages were stored as a batch, or 0 */
+    int64_t stream_seq;   /* of the last */
     uint64_t stream_hash; /* reply_hash of the stream that stored it, or refused a probe */
     char *reason;         /* unless stored; whoever holds the reply frees it */
 };
@@ -71,6 +80,9 @@ struct broker *sender_broker(const struct sender *sender);
 
 /* Queues a message, whose reply will carry the ticket. It is dropped unsent after not_after_ms. */
 void sender_add(struct sender *sender, struct outgoing *message, uint64_t ticket, int64_t not_after_ms);
+/* Makes an atomic batch of the last `count` messages that were queued, at most 9,999. Only the last is
+ * answered. */
+void sender_join(struct sender *sender, int count);
 
 enum mapping {
     MAPPING_ASKED, /* not known yet: try again shortly */

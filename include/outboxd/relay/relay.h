@@ -16,10 +16,11 @@
 #define RELAY_NEVER INT64_MAX
 
 struct relay_limits {
-    int items;         /* deliveries in memory, from fetch until marked; at most 65,536 */
-    size_t bytes;      /* their size; one fetch can go over by one delivery */
-    int batch;         /* rows in one query */
-    int in_flight;     /* unacknowledged, per stream, in half of `bytes`; half more while a group is silent */
+    int items;     /* deliveries in memory, from fetch until marked; at most 65,536 */
+    size_t bytes;  /* their size; one fetch can go over by one delivery */
+    int batch;     /* rows in one query */
+    int in_flight; /* unacknowledged, per stream, in half of `bytes`; half more while a group is silent, and
+                      half more for a batch */
     int per_aggregate; /* with more than this waiting, an aggregate is isolated as busy */
     int max_active;    /* isolated aggregates that are active, which means being fetched and sent */
     int64_t ack_timeout_us;
@@ -36,6 +37,7 @@ struct relay_item {
     uint8_t group; /* deliveries that are likely to fail together should share one, and others not */
     void *message;
     uint64_t ticket;    /* once sent: names this attempt */
+    int batch;          /* once sent: how many deliveries go under this ticket; 0 in all but their first */
     int64_t stream_seq; /* once stored */
 };
 
@@ -107,15 +109,26 @@ bool relay_check_covers(const struct relay_check *check, int lane);
 /* It found no loss, and has marked all that it found up to last_seq, or to where it stopped. */
 void relay_check_passed(struct relay *relay, const struct relay_check *check, int64_t last_seq);
 
-/* Sending. The next delivery to publish, or NULL. Valid until the next call that is not const. */
+/* Sending. The next delivery to publish, or NULL. Valid until the next call that is not const.
+ * If its `batch` is above 1, it and those that follow must be stored all together or not at all. */
 const struct relay_item *relay_next_send(struct relay *relay, int64_t now_us);
-/* The delivery in flight under this ticket, or NULL if it was given up. The next three need one. */
+/* For a delivery that is in flight, or was stored by the last call: the next one of its batch, or NULL. */
+const struct relay_item *relay_next_in_batch(const struct relay_item *item);
+/* With a price above 0, the stream takes batches, and one costs it as much as so many single sends. */
+void relay_allow_batches(struct relay *relay, int stream, int price);
+/* The batch that starts with this delivery is longer than the stream allows. */
+void relay_limit_batches(struct relay *relay, const struct relay_item *refused);
+/* The first delivery in flight under this ticket, or NULL if it was given up. The next four need one. */
 const struct relay_item *relay_find(const struct relay *relay, uint64_t ticket);
-/* False if the sequence is one that the stream had passed already: it may have lost data, and is closed. */
+/* `stream_seq` is that of the first delivery, and the rest of a batch follows without a gap.
+ * False if the sequence is one that the stream had passed already: it may have lost data, and is closed. */
 bool relay_stored(struct relay *relay, uint64_t ticket, int64_t stream_seq, bool duplicate, int64_t now_us);
+/* A batch is not blamed by these two: its deliveries are sent again at once, singly. */
 void relay_rejected(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us);
 void relay_retry_later(struct relay *relay, uint64_t ticket, const char *reason, int64_t now_us);
-/* Retries later every delivery in flight that matches, and returns how many. */
+/* The answer leaves open what was stored. Closes the stream, so that it is read back. */
+void relay_unexplained(struct relay *relay, uint64_t ticket, int64_t now_us);
+/* Retries later every send in flight with a delivery that matches, and returns how many were single. */
 int relay_retry_matching(struct relay *relay, bool (*matches)(const struct relay_item *, const void *),
                          const void *argument, const char *reason, int64_t now_us);
 /* Gives up sends that have waited too long for a reply, and returns how many. */
