@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from support import Lab
+from support import Lab, schedule, scratch
 
 LAB = pytest.StashKey[Lab]()
 
@@ -13,11 +13,25 @@ LAB = pytest.StashKey[Lab]()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_configure():
+    scratch.use_memory()
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return schedule.OneByOne(config, log)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        schedule.long_first(items)
+
+
 @pytest.fixture(scope="session")
 def shared_postgres():
     """One server per worker, for tests that leave the server itself alone."""
     with Lab() as owner:
-        yield owner.postgres()
+        yield owner.postgres(settings={"full_page_writes": "off", "wal_init_zero": "off", "wal_keep_size": 0})
 
 
 @pytest.fixture

@@ -1,11 +1,14 @@
-.PHONY: test test-unit test-sim test-e2e test-extra test-asan test-tsan nats-servers unordered lint format coverage
+.PHONY: test test-unit test-sim test-e2e test-extra test-rest test-asan test-tsan nats-servers unordered lint format coverage
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIM := $(BUILD)/tests/sim/sim
+SIM_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/sim/*.c))
 SEEDS ?= 3000
 # A test mostly waits for a lease, a window or an election, so there are more workers than cores.
-WORKERS ?= 6
-PYTEST = TEST_OUTBOXD=$(abspath $(BIN)) TEST_OUTBOXD_UNORDERED=$(abspath build/unordered/outboxd) \
+WORKERS ?= 8
+UNORDERED := $(BUILD)/unordered
+# Without stored bytecode, every worker of every run compiles all the tests again.
+PYTEST = PYTHONDONTWRITEBYTECODE= TEST_OUTBOXD=$(abspath $(BIN)) TEST_OUTBOXD_UNORDERED=$(abspath $(UNORDERED)/outboxd) \
 	$(PYTHON) -m pytest -c tests/pytest.ini -n $(WORKERS) --durations=10
 SELECT ?= not extra
 E2E ?= tests/e2e
@@ -21,7 +24,7 @@ test-unit: $(UNIT_TESTS)
 
 test-sim: $(SIM) unordered
 	$(SIM) 1 $(SEEDS)
-	@! build/unordered/tests/sim/sim 1 50 2>/dev/null || { echo 'the simulation missed a broken order'; exit 1; }
+	@! $(UNORDERED)/sim 1 50 2>/dev/null || { echo 'the simulation missed a broken order'; exit 1; }
 
 test-e2e: $(BIN) unordered
 	$(PYTEST) -m "$(SELECT)" $(E2E)
@@ -31,9 +34,13 @@ test-extra: all nats-servers ## The tests that need a newer nats-server, Node.js
 	@$(SUBMAKE) unordered
 	$(PYTEST) -m extra tests/e2e
 
-test-asan: ## The tests again under AddressSanitizer and UBSan
+test-asan: ## The tests that run C, under AddressSanitizer and UBSan
+	@deploy/deps.sh build test
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SEEDS=300 test-unit test-sim
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SELECT='not extra and not slow and not no_c' test-e2e
+
+test-rest: ## The part of `make test` that test-asan leaves out
+	@$(SUBMAKE) SELECT='not extra and (slow or no_c)' test
 
 test-tsan: ## The tests of the hand-over between threads, under ThreadSanitizer
 	@$(SUBMAKE) BUILD=build/tsan VARIANT='-fsanitize=thread -U_FORTIFY_SOURCE' SELECT=threads test-e2e
@@ -50,14 +57,24 @@ $(NATS_SERVERS)/%/nats-server:
 	tests/chaos/fetch-nats.sh $* $(@D)
 
 # A build without the one-unacknowledged-event rule, which the order checks must reject.
-unordered:
-	@$(SUBMAKE) -s BUILD=build/unordered CFLAGS=-O1 VARIANT=-DRELAY_MUTANT_UNORDERED \
-		build/unordered/outboxd build/unordered/tests/sim/sim
+unordered: $(UNORDERED)/outboxd $(UNORDERED)/sim
+
+# They come before the archive, so the linker takes them in place of its own.
+UNORDERED_OBJECTS := $(patsubst %.c,$(UNORDERED)/%.o,$(filter service/relay/%,$(SOURCES)))
+$(UNORDERED_OBJECTS): $(UNORDERED)/%.o: %.c $(BUILD)/%.o
+	@mkdir -p $(@D)
+	$(COMPILE) -DRELAY_MUTANT_UNORDERED -c -o $@ $<
+
+$(UNORDERED)/outboxd: $(BUILD)/service/main.o $(UNORDERED_OBJECTS) $(ARCHIVE)
+	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LIBS)
+
+$(UNORDERED)/sim: $(SIM_OBJECTS) $(UNORDERED_OBJECTS) $(ARCHIVE)
+	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LIBS)
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/%.o $(ARCHIVE)
 	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LIBS) $(shell $(PKG_CONFIG) --libs cmocka)
 
-$(SIM): $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/sim/*.c)) $(ARCHIVE)
+$(SIM): $(SIM_OBJECTS) $(ARCHIVE)
 	$(CC) $(CFLAGS) $(VARIANT) -o $@ $^ $(LIBS)
 
 -include $(wildcard $(BUILD)/tests/*/*.d)

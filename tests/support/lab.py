@@ -18,6 +18,8 @@ from .system import Process, free_port, read_text, release_port
 
 T = TypeVar("T")
 
+_with_template: set[Postgres] = set()
+
 
 class Lab:
     """A context manager. On leaving, it ends every outboxd, then the rest in reverse order, and removes its files,
@@ -126,8 +128,15 @@ class Lab:
     def _migrated_template(self, pg: Postgres) -> str:
         """A clone of it with a new source is a new outbox, at a fifth of the cost of `migrate`."""
         name = "migrated_template"
-        if not pg.sql("SELECT 1 FROM pg_database WHERE datname = %s", [name]):
+        if pg not in _with_template:
+            pg.drop_database(name)
             self.outboxd(pg.url(pg.create_database(name))).run("migrate")
+            # Else each clone sets the same hint bits again, and reads past the same dead rows.
+            catalogs = pg.sql("SELECT string_agg(oid::regclass::text, ', ') FROM pg_class"
+                              " WHERE relkind = 'r' AND relnamespace = 'pg_catalog'::regnamespace")[0][0]
+            pg.sql(f"VACUUM (FREEZE, ANALYZE) {catalogs}", database=name)
+            pg.sql("SELECT", database=name)  # writes the cache file that a first connection would else build
+            _with_template.add(pg)
         return name
 
     def log_tails(self, lines: int = 30) -> list[tuple[str, str]]:

@@ -190,13 +190,17 @@ class Postgres:
     def create_database(self, name: Optional[str] = None, encoding: str = "UTF8", owner: str = "postgres",
                         template: str = "template0") -> str:
         name = name or f"db_{secrets.token_hex(4)}"
-        self.sql(f'CREATE DATABASE "{name}" TEMPLATE {template} ENCODING \'{encoding}\' OWNER "{owner}"')
+        # Without fsync, copying the files is much cheaper than logging each page, the default since version 15.
+        strategy = " STRATEGY FILE_COPY" if self.major_version >= 15 and self.settings["fsync"] == "off" else ""
+        self.sql(f'CREATE DATABASE "{name}" TEMPLATE {template} ENCODING \'{encoding}\' OWNER "{owner}"{strategy}')
         return name
 
     def drop_database(self, name: str) -> None:
-        for (gid,) in self.sql("SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = %s", [name]):
-            self.sql(f"ROLLBACK PREPARED {gid}", database=name)
-        self.sql(f'DROP DATABASE IF EXISTS "{name}" WITH (FORCE)')
+        with self.connect() as connection:
+            left = connection.execute("SELECT quote_literal(gid) FROM pg_prepared_xacts WHERE database = %s", [name])
+            for (gid,) in left.fetchall():
+                self.sql(f"ROLLBACK PREPARED {gid}", database=name)
+            connection.execute(f'DROP DATABASE IF EXISTS "{name}" WITH (FORCE)')
 
     def create_role(self, prefix: str = "role", password: Optional[str] = None, options: str = "") -> str:
         """A login role with a name that no other test on this server has."""
