@@ -98,7 +98,7 @@ def test_writes_that_wait_behind_the_upgrade_go_on_in_the_old_functions(lab, rel
     before = env.one("SELECT count(*) FROM outbox.event")
     script = env.run("migrate", "--print", "--from", env.one("SELECT version FROM outbox.installed()")).stdout
     migration = env.connect(upgrade.OWNER, autocommit=True)
-    migration.execute(script.removesuffix("COMMIT;\n"))
+    migration.execute("BEGIN;" + script)
     with ThreadPoolExecutor(len(writes)) as pool:
         results = [pool.submit(writer.execute, write) for writer, write in zip(writers, writes)]
         try:
