@@ -202,6 +202,10 @@ static bool prepare_database(struct arguments *arguments, struct error *error)
         return false;
     if (config->url.value == NULL && config->url.file == NULL)
         config->url.value = getenv("DATABASE_URL");
+    config->schema =
+        lookup(arguments, "schema") != NULL ? arguments_text(arguments, "schema") : DB_SCHEMA_DEFAULT;
+    if (!db_check_schema(config->schema, error))
+        return error_wrap(error, "--schema");
     return arguments_duration(arguments, "database-timeout", 100, 86400000, &config->timeout_ms, error) &&
            db_check_config(config, error);
 }

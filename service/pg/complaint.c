@@ -22,7 +22,7 @@ static bool is_ours(const PGresult *result)
 }
 
 /* Whether the message is known to name only objects and limits. */
-static bool is_free_of_values(const PGresult *result)
+static bool is_free_of_values(const PGresult *result, const char *schema)
 {
     static const char *const plain[] = {"08", "0A", "21", "23", "25",    "28",    "40",    "53",
                                         "54", "55", "57", "58", "42501", "42804", "42809", "42P10"};
@@ -36,13 +36,15 @@ static bool is_free_of_values(const PGresult *result)
         if (text_starts_with(sqlstate, plain[i]))
             return true;
     }
+    char own_function[DB_SCHEMA_MAX + 3];
+    snprintf(own_function, sizeof own_function, " %s.", schema);
     /* An object that our own statement or function lacks. Elsewhere these codes also come from values,
      * as of the types regclass and tsvector. */
     return (text_starts_with(sqlstate, "42") || strcmp(sqlstate, "3F000") == 0) &&
            strcmp(sqlstate, "42601") != 0 &&
            (*field(result, PG_DIAG_STATEMENT_POSITION) != '\0' ||
             (*field(result, PG_DIAG_INTERNAL_POSITION) != '\0' &&
-             strstr(field(result, PG_DIAG_CONTEXT), " outbox.") != NULL));
+             strstr(field(result, PG_DIAG_CONTEXT), own_function) != NULL));
 }
 
 static void add_without_values(struct buffer *text, const PGresult *result)
@@ -65,7 +67,7 @@ static void add_without_values(struct buffer *text, const PGresult *result)
                   meanings[i].meaning, sqlstate);
 }
 
-void complaint_to_error(const PGresult *result, bool hide_values, struct error *error)
+void complaint_to_error(const PGresult *result, const char *schema, bool hide_values, struct error *error)
 {
     const char *sqlstate = field(result, PG_DIAG_SQLSTATE);
     const char *message = field(result, PG_DIAG_MESSAGE_PRIMARY);
@@ -81,7 +83,7 @@ void complaint_to_error(const PGresult *result, bool hide_values, struct error *
         hint = "The outbox's owner gives access with: outboxd migrate --grant ROLE=LEVEL, where LEVEL is "
                "publisher for `run` and operator for the other commands";
     struct buffer text = {0};
-    if (hide_values && !is_free_of_values(result))
+    if (hide_values && !is_free_of_values(result, schema))
         add_without_values(&text, result);
     else
         buffer_printf(&text, "%s%s%s", message + (is_ours(result) ? strlen(OWN_PREFIX) : 0),
@@ -97,11 +99,11 @@ bool complaint_is_unconfirmed_commit(const PGresult *notice)
     return strcmp(field(notice, PG_DIAG_SOURCE_FUNCTION), "SyncRepWaitForLSN") == 0;
 }
 
-void complaint_log_notice(const PGresult *notice, bool hide_values)
+void complaint_log_notice(const PGresult *notice, const char *schema, bool hide_values)
 {
     enum log_level level =
         strcmp(field(notice, PG_DIAG_SEVERITY_NONLOCALIZED), "WARNING") == 0 ? LOG_WARN : LOG_DEBUG;
-    if (hide_values && !is_free_of_values(notice))
+    if (hide_values && !is_free_of_values(notice, schema))
         log_write(level, "PostgreSQL sent a notice (SQLSTATE %s), which is not shown: it can hold row values",
                   field(notice, PG_DIAG_SQLSTATE));
     else

@@ -21,6 +21,7 @@ struct db {
     struct backend backend;
     int64_t timeout_ms;
     char description[400];
+    char schema[DB_SCHEMA_MAX + 1];
     bool broken, remembered, listening, hides_values;
     /* The server's default is not READ COMMITTED, so each statement asks for it. */
     bool wraps;
@@ -41,7 +42,7 @@ static void take_notice(void *argument, const PGresult *notice)
     if (complaint_is_unconfirmed_commit(notice))
         db->unconfirmed = true;
     else
-        complaint_log_notice(notice, db->hides_values);
+        complaint_log_notice(notice, db->schema, db->hides_values);
 }
 
 bool db_check_config(const struct db_config *config, struct error *error)
@@ -58,6 +59,7 @@ struct db *db_connect(const struct db_config *config, struct error *error)
     struct db *db = memory_zeroed(1, sizeof *db);
     db->connection = connection;
     db->timeout_ms = config->timeout_ms;
+    db_use_schema(db, config->schema);
     snprintf(db->description, sizeof db->description, "%s at %s:%s", PQdb(connection), PQhost(connection),
              PQport(connection));
     uint64_t chance;
@@ -131,6 +133,16 @@ int db_server_version(const struct db *db)
     return PQserverVersion(db->connection);
 }
 
+void db_use_schema(struct db *db, const char *schema)
+{
+    snprintf(db->schema, sizeof db->schema, "%s", schema != NULL ? schema : DB_SCHEMA_DEFAULT);
+}
+
+const char *db_schema(const struct db *db)
+{
+    return db->schema;
+}
+
 const char *db_describe(const struct db *db)
 {
     return db->description;
@@ -171,7 +183,7 @@ static const char *labelled(struct db *db, const char *sql)
 {
     buffer_clear(&db->text);
     buffer_printf(&db->text, "/* outboxd %s, %" PRId64 " ms */ ", db->backend.name, db->timeout_ms);
-    buffer_add_text(&db->text, sql);
+    db_add_for_schema(&db->text, sql, db->schema);
     db->busy = true;
     return db->text.data;
 }
@@ -226,7 +238,7 @@ static bool take_result(struct db *db, PGresult *result)
             PQexitPipelineMode(db->connection);
     } else if (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE) {
         if (db->failure.kind == ERROR_NONE)
-            complaint_to_error(result, db->hides_values, &db->failure);
+            complaint_to_error(result, db->schema, db->hides_values, &db->failure);
     } else if (db->results_before_ours-- == 0) {
         db->result = result;
         return false;

@@ -41,7 +41,7 @@ void interrupt_hold(void);
 void interrupt_release(void);
 bool interrupt_is_due(void);
 
-void complaint_to_error(const PGresult *result, bool hide_values, struct error *error);
-void complaint_log_notice(const PGresult *notice, bool hide_values);
+void complaint_to_error(const PGresult *result, const char *schema, bool hide_values, struct error *error);
+void complaint_log_notice(const PGresult *notice, const char *schema, bool hide_values);
 /* Whether a commit's wait for its synchronous standby was cancelled, after which it reports success. */
 bool complaint_is_unconfirmed_commit(const PGresult *notice);

@@ -30,9 +30,10 @@ static bool prepare(void *argument, struct db *db, struct error *error)
 {
     /* Where transactions can be prepared, writers never notify, so it does not listen. */
     int64_t preparable = 0;
+    bool is_default = strcmp(db_schema(db), DB_SCHEMA_DEFAULT) == 0;
     return check_or_migrate(argument, db, error) &&
            db_query_int(db, "SHOW max_prepared_transactions", NULL, &preparable, error) &&
-           (preparable > 0 || db_listen(db, "outboxd", error));
+           (preparable > 0 || db_listen(db, is_default ? "outboxd" : "outboxd_" DB_SCHEMA_MARK, error));
 }
 
 static void on_up(void *argument, bool listening)

@@ -6,7 +6,8 @@
 
 #include "outboxd/store/store.h"
 
-#define STORE_SCHEMA "outbox"
+/* The connection fills the name in. */
+#define STORE_SCHEMA DB_SCHEMA_MARK
 
 struct argument {
     const char *name;
@@ -97,6 +98,9 @@ void store_start(struct async_db *async, const char *function, const struct argu
 /* Both fail if a member is missing. A json value that is null as a whole lacks none. */
 bool store_read(const struct rows *rows, int row, const struct member *members, struct error *error);
 bool store_read_json(const cJSON *object, const struct member *members, struct error *error);
+
+/* The released migrations spell the default schema's name. This adds them as they are for any schema. */
+void sql_add_released(struct buffer *out, const char *text);
 
 /* Runs an embedded file that returns one json value. */
 cJSON *sql_query_file(struct db *db, const char *path, struct error *error);

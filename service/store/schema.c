@@ -80,11 +80,11 @@ bool schema_check(struct db *db, struct error *error)
         return false;
     if (installed.version == 0)
         return error_set(error, ERROR_FAILED,
-                         "the outbox schema is missing in database %s. Install it with `outboxd migrate`",
-                         db_describe(db));
+                         "the %s schema is missing in database %s. Install it with `outboxd migrate`",
+                         db_schema(db), db_describe(db));
     if (installed.ledger_dropped)
-        return error_set(error, ERROR_FAILED,
-                         "the function outbox.installed was dropped. Run `outboxd migrate`");
+        return error_set(error, ERROR_FAILED, "the function %s.installed was dropped. Run `outboxd migrate`",
+                         db_schema(db));
     if (installed.version < schema_version())
         return error_set(
             error, ERROR_FAILED,

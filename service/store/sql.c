@@ -3,12 +3,10 @@
 
 #include "outboxd/base/asset.h"
 
-void sql_add_file(struct buffer *out, const char *path)
+static void add_filled(struct buffer *out, const char *text, const char *end)
 {
     const char *placeholders = asset_text("sql/placeholders.txt");
-    const char *text = asset_text(path);
-    buffer_add_text(out, "\n");
-    for (const char *at; (at = strchr(text, '@')) != NULL;) {
+    for (const char *at; (at = memchr(text, '@', (size_t)(end - text))) != NULL;) {
         buffer_add(out, text, (size_t)(at - text));
         size_t length = strspn(at + 1, "abcdefghijklmnopqrstuvwxyz_") + 2;
         const char *line = at[length - 1] == '@' && length > 2
@@ -19,8 +17,25 @@ void sql_add_file(struct buffer *out, const char *path)
         else if (strncmp(at, "@schema@", length) == 0)
             buffer_add_text(out, STORE_SCHEMA);
         else
-            buffer_add(out, line + length + 1, strcspn(line + length + 1, "\n"));
+            add_filled(out, line + length + 1, strchrnul(line, '\n'));
         text = at + length;
+    }
+    buffer_add(out, text, (size_t)(end - text));
+}
+
+void sql_add_file(struct buffer *out, const char *path)
+{
+    const char *text = asset_text(path);
+    buffer_add_text(out, "\n");
+    add_filled(out, text, text + strlen(text));
+}
+
+void sql_add_released(struct buffer *out, const char *text)
+{
+    for (const char *name; (name = strstr(text, DB_SCHEMA_DEFAULT ".")) != NULL;
+         text = name + strlen(DB_SCHEMA_DEFAULT)) {
+        buffer_add(out, text, (size_t)(name - text));
+        buffer_add_text(out, STORE_SCHEMA);
     }
     buffer_add_text(out, text);
 }

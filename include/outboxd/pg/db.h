@@ -14,13 +14,26 @@
 struct db_config {
     struct secret url; /* a URL or a keyword string; with neither, libpq's PG* variables decide */
     struct secret password;
-    int64_t timeout_ms; /* for each statement */
+    int64_t timeout_ms;   /* for each statement */
+    const char *database; /* in place of the URL's, or NULL */
+    const char *schema;   /* the outbox's, or NULL for the default; see db_check_schema */
 };
+
+#define DB_SCHEMA_DEFAULT "outbox"
+/* Leaves room in PostgreSQL's 63 bytes for the names of triggers and channels that are made from it. */
+#define DB_SCHEMA_MAX 48
+/* Stands for the connection's schema in the text of any statement. It is not UTF-8, so no user's name holds
+ * it. */
+#define DB_SCHEMA_MARK "\377schema\377"
 
 struct db;
 
 /* Whether the URL can be read, without connecting. */
 bool db_check_config(const struct db_config *config, struct error *error);
+/* Whether an outbox can have this name. One that can is safe in SQL, subjects and stream names as it is. */
+bool db_check_schema(const char *name, struct error *error);
+/* Adds `sql` with each DB_SCHEMA_MARK replaced. `schema` may be NULL. */
+void db_add_for_schema(struct buffer *out, const char *sql, const char *schema);
 /* Connects to the first writable host. Blocks for at most connect_timeout (3 s by default) per host,
  * plus name lookup. */
 struct db *db_connect(const struct db_config *config, struct error *error);
@@ -39,6 +52,9 @@ void db_set_timeout(struct db *db, int64_t timeout_ms);
 bool db_is_broken(const struct db *db);
 /* Such as 150018. */
 int db_server_version(const struct db *db);
+/* The schema of later statements, which at first is that of the config. */
+void db_use_schema(struct db *db, const char *schema);
+const char *db_schema(const struct db *db);
 /* "database at host:port", without secrets. Owned by the connection. */
 const char *db_describe(const struct db *db);
 

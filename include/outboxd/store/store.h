@@ -31,5 +31,6 @@ struct store_column {
 #define STORE_ARRAY(values, value_count)                                                                     \
     ((struct store_column){(values), (size_t)(value_count), sizeof *(values), sizeof *(values)})
 
-/* Adds a line end and an embedded SQL file, with the placeholders of sql/placeholders.txt filled in. */
+/* Adds a line end and an embedded SQL file, with the placeholders of sql/placeholders.txt filled in. The
+ * schema is left as DB_SCHEMA_MARK, for the connection or db_add_for_schema. */
 void sql_add_file(struct buffer *out, const char *path);

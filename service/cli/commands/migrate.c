@@ -41,8 +41,11 @@ static bool print(const struct arguments *arguments, const struct schema_plan *p
     if (from > 0 && plan->lanes > 0)
         return error_set(error, ERROR_USAGE,
                          "--lanes cannot go with --from: the lane count is fixed at installation");
+    struct buffer script = {0};
     struct buffer sql = {0};
-    schema_print(plan, (int)from, &sql);
+    schema_print(plan, (int)from, &script);
+    db_add_for_schema(&sql, script.data, arguments_database(arguments)->schema);
+    buffer_free(&script);
     bool written =
         fputs(buffer_text(&sql), stdout) >= 0 || error_set(error, ERROR_FAILED, "cannot write the SQL: %m");
     buffer_free(&sql);
