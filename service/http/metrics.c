@@ -352,6 +352,25 @@ static const struct metric metrics[] = {
      .write = write_unread, .part = "retention"},
 };
 
+static bool is_of_any_process(const struct metric *metric)
+{
+    return metric->write == write_build || text_starts_with(metric->name, "process_");
+}
+
+void metrics_print_process(int64_t started_wall_us, struct buffer *out)
+{
+    struct scrape scrape = {.input = &(struct metrics_input){.started_wall_us = started_wall_us}};
+    for (scrape.metric = metrics; scrape.metric < metrics + COUNT_OF(metrics); scrape.metric++) {
+        if (is_of_any_process(scrape.metric)) {
+            buffer_clear(&scrape.samples);
+            scrape.metric->write(&scrape);
+            buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s", scrape.metric->name, scrape.metric->help,
+                          scrape.metric->name, scrape.metric->type, buffer_text(&scrape.samples));
+        }
+    }
+    buffer_free(&scrape.samples);
+}
+
 void metrics_print(const struct metrics_input *input, struct buffer *out)
 {
     struct scrape scrape = {.input = input};
