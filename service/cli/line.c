@@ -27,8 +27,8 @@ static void add_other_header(void *headers, const char *name, const char *value)
     size_t i = 0;
     while (i < MESSAGE_HEADERS && strcmp(message_headers[i].name, name) != 0)
         i++;
-    if (i == MESSAGE_HEADERS && strcmp(name, "Nats-Msg-Id") != 0 && value != NULL &&
-        text_is_utf8(name, strlen(name)))
+    if (i == MESSAGE_HEADERS && strcmp(name, "Nats-Msg-Id") != 0 && !text_starts_with(name, "Nats-Batch-") &&
+        value != NULL && text_is_utf8(name, strlen(name)))
         add_text(headers, name, value, strncasecmp(name, "ce-", 3) == 0);
 }
 

@@ -4,6 +4,7 @@
 #include "outboxd/base/json.h"
 #include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
+#include "outboxd/nats/batches.h"
 #include "outboxd/nats/reader.h"
 
 #include <inttypes.h>
@@ -212,8 +213,11 @@ void stream_check_run(void *argument)
 {
     struct stream_check *check = argument;
     /* If it was cancelled while queued, it must not keep a thread waiting on a dead connection. */
-    if (check_may_continue(check) && run_steps(check))
-        check->verdict = check->new_epoch ? VERDICT_REVISED : VERDICT_PASSED;
+    if (!check_may_continue(check) || !run_steps(check))
+        return;
+    check->verdict = check->new_epoch ? VERDICT_REVISED : VERDICT_PASSED;
+    if (check->serving)
+        batches_examine(check->broker, check->spec.name, &check->info);
 }
 
 void stream_check_free(struct stream_check *check)
