@@ -78,5 +78,5 @@ bool check_site(struct checkup *checkup, struct broker *broker, const struct top
                 const struct stream_info *info);
 
 /* The most that our headers add to an event: five values of 255 bytes, each byte encoded as three, which
- * makes 3,825; under 500 for the names and the other values; and room to spare. */
+ * makes 3,825; under 560 for the names and the other values; and room to spare. */
 #define OWN_HEADERS_MAX_BYTES 4608

@@ -22,6 +22,8 @@ const struct message_header_info message_headers[MESSAGE_HEADERS] = {
     [CE_EPOCH] = {NAME("ce-epoch"), "epoch", true},
     [CE_GENERATION] = {NAME("ce-generation"), "generation", true},
     [CE_CONTENT_TYPE] = {NAME("ce-datacontenttype"), "content_type", false},
+    [CE_TXID] = {NAME("ce-txid"), "txid", false},
+    [CE_TXSIZE] = {NAME("ce-txsize"), "txsize", true},
     [CE_PREDECESSOR] = {NAME("ce-predecessor"), NULL, false},
     [CE_SPECVERSION] = {NAME("ce-specversion"), NULL, false},
 };
@@ -155,6 +157,17 @@ uint64_t message_digest(const char *source, int64_t time_us)
     return be64toh(digest);
 }
 
+static void add_transaction(struct buffer *out, const struct envelope *envelope)
+{
+    char digits[16];
+    for (size_t i = 0; i < sizeof digits; i++)
+        digits[i] = "0123456789abcdef"[(uint64_t)envelope->txid >> (60 - 4 * i) & 15];
+    buffer_add_text(out, "\r\nce-txid: ");
+    buffer_add(out, digits, sizeof digits);
+    buffer_add_text(out, "\r\nce-txsize: ");
+    buffer_add_number(out, (uint64_t)envelope->txsize);
+}
+
 /* docs/architecture.md lists what else a new header needs. */
 void message_add_headers(struct buffer *out, const struct envelope *envelope)
 {
@@ -200,7 +213,9 @@ void message_add_headers(struct buffer *out, const struct envelope *envelope)
         buffer_add_text(out, "\r\nce-predecessor: ");
         buffer_add_text(out, envelope->predecessor);
     }
-    if (envelope->headers != NULL)
+    if (envelope->txsize > 0)
+        add_transaction(out, envelope);
+    if (envelope->headers != NULL && envelope->marker_type == NULL)
         add_application_headers(out, envelope->headers);
     buffer_add_text(out, "\r\nce-epoch: ");
     buffer_add_number(out, (uint64_t)envelope->epoch);

@@ -33,7 +33,7 @@ RELATIONS = {
     "consumer": {"SELECT accepted"},
 }
 # The levels of applications. A function that is added here widens them.
-PINNED = {"writer": {"emit", "emit_bytes", "_append"}, "consumer": {"accept", "seek", "forget"}}
+PINNED = {"writer": {"emit", "emit_bytes", "set_headers", "_append"}, "consumer": {"accept", "seek", "forget"}}
 # What stores, rewrites or numbers events on trust, or hands out access.
 OF_NO_LEVEL = {"_store_event", "_record_change", "_capture_change", "_capture_adopted", "_insert_event",
                "_save_acceptance", "_seed", "_write_journal", "grant_access", "revoke_access", "restore_access",

@@ -30,11 +30,12 @@ def test_a_message_is_a_binary_cloudevent(env):
     env.drain()
     [message] = env.messages()
     time, source = message.headers.pop("ce-time"), message.headers.pop("ce-source")
+    assert re.fullmatch("[0-9a-f]{16}", message.headers.pop("ce-txid"))
     assert (message.subject, message.data) == ("outbox.order.placed", b'{"total": 19.90}')
     assert message.headers == {
         "Nats-Msg-Id": event_id, "ce-id": event_id, "ce-specversion": "1.0", "ce-type": "placed",
         "ce-datacontenttype": "application/json", "ce-aggregatetype": "order", "ce-subject": "42",
-        "ce-aggregateseq": "1", "ce-epoch": "1"}
+        "ce-aggregateseq": "1", "ce-txsize": "1", "ce-epoch": "1"}
     assert re.fullmatch(rf"/outbox/{env.database}/[\w-]+", source)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", time)
     assert env.sql("SELECT created_at, state::text, sent_at >= created_at, stream, stream_seq, last_error"

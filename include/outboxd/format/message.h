@@ -20,6 +20,8 @@ enum message_header {
     CE_EPOCH,
     CE_GENERATION,
     CE_CONTENT_TYPE,
+    CE_TXID,
+    CE_TXSIZE,
     CE_PREDECESSOR,
     CE_SPECVERSION,
     MESSAGE_HEADERS,
@@ -41,12 +43,15 @@ struct envelope {
     const char *predecessor; /* "<epoch>:<event_id>" of the event before it, or NULL */
     int64_t aggregate_seq;
     int64_t created_us;
+    int64_t txid;
+    int64_t txsize; /* 0 for an event that has no transaction */
     const char *aggregate_type;
     const char *aggregate_id;
     const char *event_type;
     const char *marker_type;   /* outbox.skipped or outbox.redacted, else NULL */
     const char *content_type;  /* NULL for JSON */
-    const char *headers;       /* the application's, as a flat JSON object of strings; or NULL */
+    const char *headers;       /* the application's, as a flat JSON object of strings; or NULL.
+                                * A marker has them for its subject alone. */
     const char *source_header; /* already encoded */
 };
 

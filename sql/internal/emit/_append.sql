@@ -23,8 +23,8 @@ BEGIN
     IF content_type IS NOT NULL THEN
         PERFORM @schema@._check_name('content_type', content_type);
     END IF;
-    IF headers IS NOT NULL THEN
-        headers := @schema@._clean_headers(headers);
+    IF headers IS NOT NULL OR current_setting('@schema@.headers', true) <> '' THEN
+        headers := coalesce(@schema@._with_default_headers(headers), '{}');
     END IF;
     -- The setting cannot go below 1024, so small events need not read it.
     IF @schema@._message_size(body, headers) > 1024 THEN

@@ -7,7 +7,7 @@
 CREATE OR REPLACE FUNCTION @schema@._count_serializable(aggregate_type text, aggregate_id text, numbers integer)
 RETURNS @schema@.counter LANGUAGE plpgsql @plan_by_index@ AS $$
 DECLARE
-    slot text := 'outbox.counter_' || (hashtext(aggregate_type || aggregate_id COLLATE "C") & 255);
+    slot text := '@schema@.counter_' || (hashtext(aggregate_type || aggregate_id COLLATE "C") & 255);
     earlier tid := nullif(current_setting(slot, true), '');
     counted record;
     ignored boolean := @schema@._keep_in_step();
