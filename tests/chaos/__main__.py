@@ -59,7 +59,8 @@ def torment(stage: Stage, options: argparse.Namespace, authors: Sequence[writers
     def late() -> bool:
         return written() / options.events < min(1, (time.monotonic() - began) / options.seconds)
 
-    tormentors = [Tormentor(stage, name, options.seed, progress.report.note, late) for name in REPERTOIRES]
+    tormentors = [Tormentor(stage, name, options.seed, progress.report.note, late) for name in REPERTOIRES
+                  if name != "batches" or stage.has_batches]
     replayer = replays.Replayer(stage, options.seed)
     actors = [*authors, replayer, *tormentors]
 
@@ -126,7 +127,9 @@ def run(lab: Lab, options: argparse.Namespace, report: Report) -> bool:
     report.say("all is sent; reading the stream")
     verdict = Verdict(stage, authors)
     verdict.judge_stream()
-    report.say("the stream is read")
+    report.say(f"the stream is read; {verdict.batched:,} messages came in batches")
+    if stage.has_batches and not verdict.batched:
+        verdict.problems["untested"].append("no batch was stored")
     try:
         wait_consumed(stage, progress)
     except AssertionError as stall:

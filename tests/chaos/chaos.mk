@@ -12,5 +12,5 @@ chaos-short: all nats-servers ## The same for about a minute, with each kind of 
 	@deploy/deps.sh test
 	$(CHAOS_RUN) --events 25000 --faults 30 --rate 1500 $(CHAOS)
 
-chaos-servers: chaos ## The long run on 2.10, then on the newest nats-server
+chaos-servers: chaos ## The long run on 2.10, then on the newest nats-server, with atomic batches
 	$(CHAOS_RUN) $(CHAOS_LONG) --nats newest

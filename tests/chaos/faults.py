@@ -184,6 +184,18 @@ def step_down_nats(stage: Stage, _: random.Random) -> str:
     return leader.name
 
 
+def forbid_batches(stage: Stage, chance: random.Random) -> str:
+    """Publishers go on sending them until they are refused, or check the stream."""
+    def allow(allowed: bool) -> None:
+        with contextlib.closing(stage.nats.client(timeout=3)) as client:
+            wait_until(lambda: client.update_stream(STREAM, allow_atomic=allowed), "the stream to be changed", 300,
+                       ignore=NatsError)
+    allow(False)
+    linger(chance)
+    allow(True)
+    return "the stream"
+
+
 def kill_postgres(stage: Stage, chance: random.Random) -> str:
     stage.primary.crash()
     linger(chance)

@@ -59,7 +59,9 @@ class Stage:
         self.env = lab.env(pg=self.primary, nats=self.nats)
         self.env.configure(retention=f"{RETENTION_S}s", hold_consumers="*")
         self.env.run("migrate", database_url=self.primary.url(self.primary.create_database(READER)))
-        self.env.js.create_stream(STREAM, num_replicas=3, duplicate_window=duplicate_window_s * SECOND)
+        self.has_batches = nats_version == "newest"
+        self.env.js.create_stream(STREAM, num_replicas=3, duplicate_window=duplicate_window_s * SECOND,
+                                  **({"allow_atomic": True} if self.has_batches else {}))
         self.env.js.create_consumer(STREAM, CONSUMER, filter_subject=f"outbox.{FOLDED_TYPE}.>", ack_wait=5 * SECOND,
                                     max_ack_pending=10_000)
         self.stuck_replicas: list[dict[str, Any]] = []

@@ -23,6 +23,7 @@ REPERTOIRES = {
     "nats": Repertoire([faults.kill_nats, faults.freeze_nats, faults.cut_nats, faults.step_down_nats,
                         faults.partition_nats, faults.partition_nats_one_way, faults.partition_nats_flapping],
                        (1.0, 4.0), stops_all=True),
+    "batches": Repertoire([faults.forbid_batches], (10.0, 30.0)),
     "postgres": Repertoire([faults.kill_postgres, faults.freeze_postgres, faults.cut_postgres, faults.block_standby,
                             faults.step_down_postgres, faults.fail_over_postgres], (3.0, 8.0), stops_all=True),
 }

@@ -26,6 +26,7 @@ class Verdict:
         self.problems: dict[str, list[str]] = collections.defaultdict(list)
         self.expected: dict[str, tuple[str, str, int]] = {}
         self.resends: list[Message] = []
+        self.batched = 0
         self._stage = stage
         self._authors: dict[str, str] = {}
         with stage.connect() as link:
@@ -66,6 +67,7 @@ class Verdict:
         first_stored: dict[str, float] = {}
         for message in self._stage.nats.client(timeout=60).read_stream(STREAM):
             event_id, message_id = message.event_id, message.headers["Nats-Msg-Id"]
+            self.batched += "Nats-Batch-Id" in message.headers
             if event_id in self.expected and message.data != self._payload(event_id):
                 self.problems["altered"].append(f"{message.data!r} at {message.seq}")
             if message_id in first_stored:

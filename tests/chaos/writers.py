@@ -15,6 +15,8 @@ from .stage import TYPES, Stage
 
 AGGREGATES = 5000
 BUSY_AGGREGATES = 10
+# Of the transactions, so many emit a run of events on one aggregate, which can go as a batch.
+BURST_SHARE = 0.05
 # A transaction keeps to this many neighbours. If each ranged over all, the large ones would only ever run in turn.
 NEIGHBOURS = 400
 
@@ -70,6 +72,8 @@ class Writer(Client):
         ids = sorted(chance.randrange(BUSY_AGGREGATES) if chance.random() < busy_share
                      else first + chance.randrange(NEIGHBOURS)
                      for _ in range(chance.choice([1, 2, 10, 50, 100, 200])))
+        if chance.random() < BURST_SHARE:
+            ids = [ids[0]] * chance.choice([20, 100, 400])
         linger, roll_back = chance.random() < 0.01, chance.random() < 0.05
 
         event_ids = [event_id for event_id, in link.execute(EMIT, [name, ids])]
