@@ -198,6 +198,7 @@ static bool prepare_database(struct arguments *arguments, struct error *error)
     struct db_config *config = &arguments->database;
     config->password =
         (struct secret){.flag = "database-password", .file = optional(arguments, "database-password-file")};
+    config->least_sslmode = optional(arguments, "database-sslmode");
     if (!arguments_secret(arguments, "database-url", &config->url, error))
         return false;
     if (config->url.value == NULL && config->url.file == NULL)

@@ -16,6 +16,8 @@ static const struct flag database_flags[] = {
      FLAG_VARIABLE},
     {"database-url-file", "FILE", NULL, "The same from a file, read at each connection", FLAG_VARIABLE},
     {"database-password-file", "FILE", NULL, "The password alone, read at each connection", FLAG_VARIABLE},
+    {"database-sslmode", "MODE", NULL, "At least require, verify-ca or verify-full, whatever the URL says",
+     FLAG_VARIABLE},
     {"database-timeout", "DURATION", "10s",
      "The wait for one statement; in verify and replay, 10m unless given", FLAG_VARIABLE},
     {0},

@@ -36,6 +36,7 @@ struct http_server {
     const struct http_route *routes;
     void *argument;
     bool on_loopback;
+    bool sensitive_stays_local;
     TAILQ_HEAD(, client) clients; /* oldest first */
     int client_count;
     /* Handed to evhttp, which makes its connection only afterwards. We hold a reference. */
@@ -114,6 +115,16 @@ static void on_accept_failed(struct evconnlistener *listener, void *unused)
                     &(struct timeval){.tv_sec = 1});
 }
 
+/* Not all of 127.0.0.0/8: a service mesh's proxy hands on strangers from 127.0.0.6. */
+static bool is_from_this_host(struct evhttp_request *request)
+{
+    char *peer = NULL;
+    ev_uint16_t port = 0;
+    evhttp_connection_get_peer(evhttp_request_get_connection(request), &peer, &port);
+    return strcmp(peer, "127.0.0.1") == 0 || strcmp(peer, "::1") == 0 ||
+           strcmp(peer, "::ffff:127.0.0.1") == 0;
+}
+
 static int route_request(const struct http_server *server, struct evhttp_request *request,
                          struct buffer *body, const char **content_type)
 {
@@ -127,7 +138,12 @@ static int route_request(const struct http_server *server, struct evhttp_request
     for (const struct http_route *route = server->routes; path != NULL && route->path != NULL; route++) {
         if (strcmp(route->path, path) != 0)
             continue;
-        if (route->sensitive && server->on_loopback && host != NULL && !address_is_local_host(host)) {
+        if (route->sensitive && server->sensitive_stays_local && !is_from_this_host(request)) {
+            buffer_add_text(body, "this page is served to its own host only; forward the port\n");
+            return HTTP_FORBIDDEN;
+        }
+        bool local = server->on_loopback || server->sensitive_stays_local;
+        if (route->sensitive && local && host != NULL && !address_is_local_host(host)) {
             buffer_add_text(body, "on a loopback address, open this page as localhost or by IP address\n");
             return HTTP_FORBIDDEN;
         }
@@ -192,8 +208,11 @@ struct http_server *http_open(struct event_base *base, const struct http_address
     if (listener == NULL)
         return NULL;
     struct http_server *server = memory_zeroed(1, sizeof *server);
-    *server = (struct http_server){
-        .base = base, .routes = routes, .argument = argument, .on_loopback = on_loopback};
+    *server = (struct http_server){.base = base,
+                                   .routes = routes,
+                                   .argument = argument,
+                                   .on_loopback = on_loopback,
+                                   .sensitive_stays_local = address->sensitive_stays_local};
     TAILQ_INIT(&server->clients);
     server->http = evhttp_new(base);
     server->welcome = event_new(base, -1, 0, track_newcomer, server);

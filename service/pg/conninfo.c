@@ -1,6 +1,7 @@
 /* From settings to a libpq connection, without ever showing a password. */
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
+#include "tls.h"
 #include "wire.h"
 
 #include <ctype.h>
@@ -143,23 +144,21 @@ static bool check_url(const char *flag, const char *url, struct error *error)
     return error_wrap(error, "--%s cannot be read", flag);
 }
 
-static PGconn *open_connection(const char *url, const char *password)
+static PGconn *open_connection(const char *url, const char *password, const struct tls_choice *tls)
 {
     /* What comes before dbname is a default that the URL may change; what comes after it is fixed.
      * libpq passes over NULL and empty values. */
-    const char *const keywords[] = {"fallback_application_name",
-                                    "connect_timeout",
-                                    "target_session_attrs",
-                                    "dbname",
-                                    "password",
-                                    "client_encoding",
-                                    NULL};
+    const char *const keywords[] = {
+        "fallback_application_name", "connect_timeout", "target_session_attrs", "dbname", "password",
+        "client_encoding",           "sslmode",         "sslrootcert",          NULL};
     const char *const values[] = {"outboxd",
                                   getenv("PGCONNECT_TIMEOUT") == NULL ? "3" : NULL,
                                   getenv("PGTARGETSESSIONATTRS") == NULL ? "read-write" : NULL,
                                   url,
                                   password,
                                   "UTF8",
+                                  tls->mode,
+                                  tls->root,
                                   NULL};
     return PQconnectdbParams(keywords, values, 1);
 }
@@ -169,12 +168,14 @@ PGconn *conninfo_connect(const struct db_config *config, bool dry, struct error 
     struct buffer typed = {0};
     struct buffer url = {0};
     struct buffer password = {0};
+    struct tls_choice tls;
     PGconn *connection = NULL;
     error->kind = ERROR_NONE;
     if (secret_read(&config->url, &typed, error) && secret_read(&config->password, &password, error)) {
         db_normalize_url(buffer_text(&typed), &url);
-        if (check_url(config->url.flag, buffer_text(&url), error) && !dry) {
-            connection = open_connection(buffer_text(&url), buffer_text(&password));
+        if (check_url(config->url.flag, buffer_text(&url), error) &&
+            tls_choose(buffer_text(&url), config->least_sslmode, &tls, error) && !dry) {
+            connection = open_connection(buffer_text(&url), buffer_text(&password), &tls);
             if (PQstatus(connection) != CONNECTION_OK) {
                 conninfo_fail(error, ERROR_UNAVAILABLE, PQerrorMessage(connection));
                 error_wrap(error, "cannot connect to PostgreSQL%s",

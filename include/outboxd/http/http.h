@@ -14,6 +14,7 @@ struct event_base;
 struct http_address {
     char host[256]; /* without brackets */
     int port;
+    bool sensitive_stays_local; /* a sensitive route answers only a client at 127.0.0.1 or ::1 */
 };
 
 /* Reads HOST:PORT, [IPV6]:PORT, or :PORT for every IPv4 interface. */

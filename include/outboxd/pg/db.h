@@ -14,9 +14,10 @@
 struct db_config {
     struct secret url; /* a URL or a keyword string; with neither, libpq's PG* variables decide */
     struct secret password;
-    int64_t timeout_ms;   /* for each statement */
-    const char *database; /* in place of the URL's, or NULL */
-    const char *schema;   /* the outbox's, or NULL for the default; see db_check_schema */
+    const char *least_sslmode; /* NULL, or a mode that the URL may strengthen but not weaken */
+    int64_t timeout_ms;        /* for each statement */
+    const char *database;      /* in place of the URL's, or NULL */
+    const char *schema;        /* the outbox's, or NULL for the default; see db_check_schema */
 };
 
 #define DB_SCHEMA_DEFAULT "outbox"

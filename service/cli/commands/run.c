@@ -33,12 +33,14 @@ static bool start_monitor(const struct arguments *arguments, struct publisher *p
                           struct monitor **monitor, struct error *error)
 {
     const char *listen = arguments_text(arguments, "listen");
-    bool with_page = arguments_switch(arguments, "ui");
+    bool local_page = arguments_switch(arguments, "ui-local");
+    bool with_page = local_page || arguments_switch(arguments, "ui");
     struct http_address address;
     if (strcasecmp(listen, "off") == 0)
         return !with_page || error_set(error, ERROR_USAGE, "--ui needs an address, and --listen is off");
     if (!http_parse_address(listen, &address, error))
         return false;
+    address.sensitive_stays_local = local_page;
     *monitor =
         monitor_open(publisher_base(publisher), publisher_stats(publisher), &address, with_page, error);
     if (*monitor != NULL) {
@@ -101,6 +103,7 @@ const struct command command_run = {
             {"listen", "ADDRESS", HTTP_LISTEN_DEFAULT, "Where to serve probes and metrics, or off",
              FLAG_VARIABLE},
             {"ui", NULL, NULL, "Also serve a read-only status page there, with no login", FLAG_VARIABLE},
+            {"ui-local", NULL, NULL, "The same, but only to clients on this host", FLAG_VARIABLE},
             {0},
         },
     .run = run,
