@@ -7,6 +7,8 @@ LANGUAGE sql IMMUTABLE AS $$
     SELECT unnest(names::text[]), levels::text[] FROM (VALUES
         ('{writer}',
          '{emit, emit_bytes, _append}'),
+        ('{operator, writer}',
+         '{set_headers}'),
         ('{consumer}',
          '{accept, forget, seek}'),
         ('{publisher}',
@@ -41,7 +43,8 @@ LANGUAGE sql IMMUTABLE AS $$
            consumer_hold, counter, counter_ref, erasure, event, expired, finding, granted, home, in_step, inherited,
            instance, isolated, lane, named_hold, nats_site, number_floor, position, probe, prune_front, prune_leftover,
            prune_mark, pruned, publisher, queue, receipt, reconciled, replay_job, routing, setting, standing, stream,
-           stream_seen, suspect, tracked, unerased, unverified, verify_result, verify_run, waiver, wal_flush}')) listed (levels, names)
+           stream_seen, suspect, tracked, transaction_size, unerased, unverified, verify_result, verify_run, waiver,
+           wal_flush}')) listed (levels, names)
 $$;
 
 -- What levels have besides. A writer's is enough for an ORM's INSERT ... RETURNING, and too little to read events.

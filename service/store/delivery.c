@@ -13,7 +13,7 @@
 #define COLUMNS(X) \
     X(pos) X(row_id) X(event) X(ref) X(seq) X(generation) X(size) X(lane) X(epoch) X(event_id) X(created_at) \
     X(aggregate_type) X(aggregate_id) X(event_type) X(marker_type) X(content_type) X(headers) X(payload) \
-    X(given_id) X(predecessor) X(summary)
+    X(given_id) X(predecessor) X(txid) X(txsize) X(summary)
 // clang-format on
 #define COLUMN_INDEX(name) COLUMN_##name,
 #define COLUMN_NAME(name) #name,
@@ -112,6 +112,8 @@ struct store_delivery store_fetched_row(const struct store_fetched *fetched, int
                      .predecessor = rows_text(CELL(predecessor)),
                      .aggregate_seq = rows_int(CELL(seq)),
                      .created_us = rows_time_us(CELL(created_at)),
+                     .txid = rows_int(CELL(txid)),
+                     .txsize = rows_int(CELL(txsize)),
                      .aggregate_type = rows_text(CELL(aggregate_type)),
                      .aggregate_id = rows_text(CELL(aggregate_id)),
                      .event_type = rows_text(CELL(event_type)),

@@ -56,4 +56,5 @@ ALTER TABLE @schema@.event ADD given_id boolean NOT NULL DEFAULT false;
 ALTER TABLE @schema@.acceptance ADD former jsonb;
 
 ALTER TYPE @schema@.delivery DROP ATTRIBUTE summary;
-ALTER TYPE @schema@.delivery ADD ATTRIBUTE given_id boolean, ADD ATTRIBUTE predecessor text, ADD ATTRIBUTE summary text;
+ALTER TYPE @schema@.delivery ADD ATTRIBUTE given_id boolean, ADD ATTRIBUTE predecessor text,
+                             ADD ATTRIBUTE txid bigint, ADD ATTRIBUTE txsize bigint, ADD ATTRIBUTE summary text;

@@ -6,7 +6,7 @@
 #include "outboxd/format/message.h"
 #include "outboxd/store/store.h"
 
-#define STORE_DELIVERY_COLUMNS 21
+#define STORE_DELIVERY_COLUMNS 23
 
 /* The result of _scan_lanes or _fetch_isolated. */
 struct store_fetched {

@@ -24,6 +24,7 @@ BEGIN
     UPDATE @schema@.queue SET seq = -seq;
     UPDATE @schema@.counter c SET last_seq = (SELECT max(e.seq) FROM @schema@.event e WHERE e.ref = c.ref), burst = 1;
 
+    PERFORM @schema@._forget_sizes();
     DELETE FROM @schema@.receipt;
     DELETE FROM @schema@.isolated;
     DELETE FROM @schema@.number_floor;

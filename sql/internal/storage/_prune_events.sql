@@ -19,7 +19,7 @@ BEGIN
 
     WITH gone AS (
         DELETE FROM @schema@.event e WHERE e.id = ANY (ids)
-        RETURNING e.id, e.ref, e.seq, e.uncounted, coalesce(octet_length(e.payload), 0) AS bytes,
+        RETURNING e.id, e.ref, e.seq, e.uncounted, e.txid, coalesce(octet_length(e.payload), 0) AS bytes,
                   -- A misdated event must not put outbox.pruned into the future.
                   CASE WHEN @schema@._is_misdated(e.created_at)
                        THEN (SELECT l.cutoff - interval '1 microsecond' FROM @schema@._prune_limits() l)
@@ -29,8 +29,10 @@ BEGIN
         ON CONFLICT (ref) DO UPDATE SET seq = greatest(f.seq, excluded.seq)
     )
     SELECT count(*) AS events, sum(g.bytes) AS payload_bytes, min(g.created_at) AS oldest, max(g.created_at) AS newest,
-           count(*) FILTER (WHERE g.created_at >= held_since OR g.id IN (SELECT unnest(unread))) AS capped
+           count(*) FILTER (WHERE g.created_at >= held_since OR g.id IN (SELECT unnest(unread))) AS capped,
+           array_agg(g.txid) AS txids
     INTO went FROM gone g;
+    PERFORM @schema@._prune_sizes(went.txids);
 
     INSERT INTO @schema@.pruned AS p (through) VALUES (went.newest)
     ON CONFLICT (only_row) DO UPDATE SET through = greatest(p.through, excluded.through);
