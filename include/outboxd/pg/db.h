@@ -18,6 +18,8 @@ struct db_config {
     int64_t timeout_ms;        /* for each statement */
     const char *database;      /* in place of the URL's, or NULL */
     const char *schema;        /* the outbox's, or NULL for the default; see db_check_schema */
+    bool reads_only;  /* a standby or a read-only role will do; of several hosts, the primary is taken */
+    bool replication; /* for replication.h */
 };
 
 #define DB_SCHEMA_DEFAULT "outbox"

@@ -41,11 +41,9 @@ static bool print(const struct arguments *arguments, const struct schema_plan *p
     if (from > 0 && plan->lanes > 0)
         return error_set(error, ERROR_USAGE,
                          "--lanes cannot go with --from: the lane count is fixed at installation");
-    struct buffer script = {0};
     struct buffer sql = {0};
-    schema_print(plan, (int)from, &script);
-    db_add_for_schema(&sql, script.data, arguments_database(arguments)->schema);
-    buffer_free(&script);
+    (arguments_switch(arguments, "no-transaction") ? schema_print_statement : schema_print)(plan, (int)from,
+                                                                                            &sql);
     bool written =
         fputs(buffer_text(&sql), stdout) >= 0 || error_set(error, ERROR_FAILED, "cannot write the SQL: %m");
     buffer_free(&sql);
@@ -57,6 +55,8 @@ static bool apply(const struct arguments *arguments, const struct schema_plan *p
     if (arguments_given(arguments, "from"))
         return error_set(error, ERROR_USAGE,
                          "--from goes with --print; otherwise the database says where it is");
+    if (arguments_given(arguments, "no-transaction"))
+        return error_set(error, ERROR_USAGE, "--no-transaction goes with --print");
     int from = 0;
     struct db *db = db_connect(arguments_database(arguments), error);
     bool migrated = db != NULL && schema_migrate(db, plan, &from, error);
@@ -92,8 +92,15 @@ static bool run(const struct arguments *arguments, struct error *error)
                      read_assignments(arguments, "set", "NAME=VALUE", strchr, &settings, error) &&
                      read_assignments(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error) &&
                      read_assignments(arguments, "revoke", "ROLE=LEVEL", strrchr, &revoked, error);
-    const struct schema_plan plan = {(int)lanes,   settings.item, settings.count, grants.item,
-                                     grants.count, revoked.item,  revoked.count};
+    const struct schema_plan plan = {
+        .lanes = (int)lanes,
+        .settings = settings.item,
+        .setting_count = settings.count,
+        .grants = grants.item,
+        .grant_count = grants.count,
+        .revocations = revoked.item,
+        .revocation_count = revoked.count,
+    };
     succeeded = succeeded && (arguments_switch(arguments, "print") ? print : apply)(arguments, &plan, error);
     for (size_t i = 0; i < REPEATS_MAX; i++) {
         free(settings.text[i]);
@@ -122,6 +129,8 @@ const struct command command_migrate = {
             {"lanes", "N", NULL, "The number of lanes, 16 unless given; fixed at installation", 0},
             {"print", NULL, NULL, "Write the SQL instead of running it; needs no database", 0},
             {"from", "N", NULL, "With --print: the schema version that the database has now", 0},
+            {"no-transaction", NULL, NULL,
+             "With --print: one statement, for a tool that has its own transaction", 0},
             {0},
         },
     .run = run,
