@@ -6,7 +6,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET j
         SELECT * FROM @schema@._access_differences((SELECT coalesce(jsonb_agg(r), '[]') FROM @schema@._access_record() r)))
     SELECT coalesce(jsonb_agg(problem), '[]') FROM (
         SELECT CASE d.role WHEN 0 THEN 'PUBLIC' ELSE pg_get_userbyid(d.role) END AS role, d.level,
-               min(CASE d.kind WHEN 'SCHEMA' THEN 'schema outbox' ELSE split_part(d.object, '(', 1) END) AS object,
+               min(CASE d.kind WHEN 'SCHEMA' THEN 'schema @schema@' ELSE split_part(d.object, '(', 1) END) AS object,
                count(*) AS privileges
         FROM difference d
         -- What is held in the wrong way is not lacking. tracking_problems names the owners that lack a function.

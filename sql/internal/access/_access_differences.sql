@@ -19,8 +19,8 @@ SET enable_nestloop = off AS $$
         SELECT t.rel::oid, t.adopted FROM @schema@.tracked t
         UNION ALL
         -- Truncation and schema-only dumps leave only the triggers.
-        SELECT g.tgrelid, g.tgname = 'outbox_adopt' FROM pg_trigger g
-        WHERE g.tgname IN ('outbox_track', 'outbox_adopt') AND NOT EXISTS (SELECT FROM @schema@.tracked)
+        SELECT g.tgrelid, g.tgname = '@schema@_adopt' FROM pg_trigger g
+        WHERE g.tgname IN ('@schema@_track', '@schema@_adopt') AND NOT EXISTS (SELECT FROM @schema@.tracked)
     ), due AS (
         SELECT m.member AS role, l.* FROM jsonb_to_recordset(members) m (member oid, level text) JOIN of_level l USING (level)
         UNION

@@ -2,6 +2,6 @@
 -- _access_record as JSON. The key is that of sql/migrate/begin.sql.
 CREATE OR REPLACE FUNCTION @schema@._lock_access() RETURNS jsonb
 LANGUAGE sql AS $$
-    SELECT pg_advisory_xact_lock(31372865143011428);
+    SELECT pg_advisory_xact_lock(31372865143011428 # @schema_key@);
     SELECT coalesce(jsonb_agg(r), '[]') FROM @schema@._access_record() r
 $$;

@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION @schema@._catch_up() RETURNS void
 LANGUAGE plpgsql SET jit = off AS $$
 DECLARE
     -- "outboxsq" in ASCII. Held by the session and only for this call: other emits must not wait for the caller's commit.
-    key constant bigint := 8031453476610929521;
+    key constant bigint := 8031453476610929521 # @schema_key@;
     top bigint;
     standing text;
 BEGIN

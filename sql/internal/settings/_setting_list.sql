@@ -3,8 +3,8 @@ CREATE OR REPLACE FUNCTION @schema@._setting_list()
 RETURNS TABLE (name text, default_value text, kind text, description text)
 LANGUAGE sql IMMUTABLE AS $$
     VALUES
-    ('stream', 'OUTBOX', 'stream', 'The stream for aggregate types with no route'),
-    ('subject', 'outbox.{aggregate_type}.{event_type}', 'subject', 'The subject template'),
+    ('stream', @default_stream@, 'stream', 'The stream for aggregate types with no route'),
+    ('subject', '@schema@.{aggregate_type}.{event_type}', 'subject', 'The subject template'),
     ('source', NULL, 'name', 'The ce-source of every message; tells outboxes on one stream apart'),
     ('create_stream', 'true', 'boolean', 'Create the default stream when it is missing'),
     ('stream_replicas', 'auto', 'replicas', 'Replicas of a created stream; auto is 3 on a cluster that can keep them, else 1'),
