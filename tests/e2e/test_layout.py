@@ -11,6 +11,7 @@ LAYERS = [["base"],
           ["store"],
           ["contract"],
           ["http", "status"],
+          ["capture"],
           ["publisher", "verify", "replay", "retention", "tables", "doctor"],
           ["cli"],
           ["main"]]
