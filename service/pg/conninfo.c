@@ -144,13 +144,14 @@ static bool check_url(const char *flag, const char *url, struct error *error)
     return error_wrap(error, "--%s cannot be read", flag);
 }
 
-static PGconn *open_connection(const char *url, const char *password, const struct tls_choice *tls)
+static PGconn *open_connection(const char *url, const char *password, const struct tls_choice *tls,
+                               const char *database)
 {
     /* What comes before dbname is a default that the URL may change; what comes after it is fixed.
      * libpq passes over NULL and empty values. */
     const char *const keywords[] = {
         "fallback_application_name", "connect_timeout", "target_session_attrs", "dbname", "password",
-        "client_encoding",           "sslmode",         "sslrootcert",          NULL};
+        "client_encoding",           "sslmode",         "sslrootcert",          "dbname", NULL};
     const char *const values[] = {"outboxd",
                                   getenv("PGCONNECT_TIMEOUT") == NULL ? "3" : NULL,
                                   getenv("PGTARGETSESSIONATTRS") == NULL ? "read-write" : NULL,
@@ -159,6 +160,7 @@ static PGconn *open_connection(const char *url, const char *password, const stru
                                   "UTF8",
                                   tls->mode,
                                   tls->root,
+                                  database,
                                   NULL};
     return PQconnectdbParams(keywords, values, 1);
 }
@@ -175,7 +177,7 @@ PGconn *conninfo_connect(const struct db_config *config, bool dry, struct error 
         db_normalize_url(buffer_text(&typed), &url);
         if (check_url(config->url.flag, buffer_text(&url), error) &&
             tls_choose(buffer_text(&url), config->least_sslmode, &tls, error) && !dry) {
-            connection = open_connection(buffer_text(&url), buffer_text(&password), &tls);
+            connection = open_connection(buffer_text(&url), buffer_text(&password), &tls, config->database);
             if (PQstatus(connection) != CONNECTION_OK) {
                 conninfo_fail(error, ERROR_UNAVAILABLE, PQerrorMessage(connection));
                 error_wrap(error, "cannot connect to PostgreSQL%s",

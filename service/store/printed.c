@@ -31,17 +31,20 @@ static void add_escaped(struct buffer *out, const char *script, char mark)
     }
 }
 
-void script_add_printed(struct buffer *sql, const char *script, bool may_commit)
+void script_add_printed(struct buffer *sql, const char *steps, const char *schema, bool may_commit)
 {
+    struct buffer script = {0};
+    db_add_for_schema(&script, steps, schema);
     struct buffer body = {0};
     struct buffer checked = {0};
-    add_escaped(&checked, script, '\\');
+    add_escaped(&checked, script.data, '\\');
     buffer_printf(&body,
                   "DECLARE\n    may_commit boolean DEFAULT %s;\n    checksum pg_catalog.text DEFAULT '",
                   may_commit ? "true" : "false");
     script_add_digest(&body, &checked);
     buffer_add_text(&body, "';\n    escaped pg_catalog.text DEFAULT $$");
-    add_escaped(&body, script, '~');
+    add_escaped(&body, script.data, '~');
+    buffer_free(&script);
     buffer_add_text(&body, "$$;");
     sql_add_file(&body, "sql/migrate/printed.sql");
 

@@ -222,7 +222,13 @@ void script_add_upgrade(struct buffer *sql, const struct schema_plan *plan, int 
         add_step(sql, "sql/migrate/lock.sql");
     }
     add_step(sql, "sql/migrate/before_migrations.sql");
-    for (int version = from + 1; version <= schema_version(); version++)
+    if (from == 0) {
+        struct buffer first = {0};
+        add_migration(&first, 1);
+        sql_add_released(sql, first.data);
+        buffer_free(&first);
+    }
+    for (int version = MAX_OF(from, 1) + 1; version <= schema_version(); version++)
         add_migration(sql, version);
     add_step(sql, "sql/migrate/after_migrations.sql");
     add_definitions(sql, true);
@@ -280,7 +286,7 @@ static void print_statement(const struct schema_plan *plan, int from, bool may_c
     add_expectation(&steps, from);
     script_add_upgrade(&steps, plan, from);
     add_plan(&steps, plan);
-    script_add_printed(sql, steps.data, may_commit);
+    script_add_printed(sql, steps.data, plan->schema, may_commit);
     buffer_free(&steps);
 }
 
@@ -299,6 +305,6 @@ void schema_print(const struct schema_plan *plan, int from, struct buffer *sql)
     add_preparation(&steps);
     add_step(&steps, "sql/migrate/after_commit.sql");
     add_retirement(&steps);
-    script_add_printed(sql, steps.data, false);
+    script_add_printed(sql, steps.data, plan->schema, false);
     buffer_free(&steps);
 }

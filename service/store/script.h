@@ -18,7 +18,7 @@ void script_add_retirement(struct buffer *sql);
 
 /* One statement that runs the script and leaves the session's settings as they were. With `may_commit`, if it
  * is a transaction by itself, it moves to one in READ COMMITTED. */
-void script_add_printed(struct buffer *sql, const char *script, bool may_commit);
+void script_add_printed(struct buffer *sql, const char *steps, const char *schema, bool may_commit);
 
 /* Adds the SHA-256 of `text`, and frees it. */
 void script_add_digest(struct buffer *sql, struct buffer *text);

@@ -8,6 +8,6 @@ SET LOCAL jit = off;
 SET LOCAL check_function_bodies = off;
 -- Waiting for another migration holds nobody up. The key is the bytes of "outboxd".
 SET LOCAL lock_timeout = '60s';
-DO $$ BEGIN PERFORM pg_advisory_xact_lock(31372865143011428); END $$;
+DO $$ BEGIN PERFORM pg_advisory_xact_lock(31372865143011428 # @schema_key@); END $$;
 -- Waiting for a table makes the application queue behind us.
 SET LOCAL lock_timeout = '1s';

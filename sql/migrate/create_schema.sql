@@ -8,8 +8,8 @@ BEGIN
         CREATE SCHEMA @schema@;
     ELSIF EXISTS (SELECT FROM pg_class WHERE relnamespace = to_regnamespace('@schema@'))
           OR EXISTS (SELECT FROM pg_proc WHERE pronamespace = to_regnamespace('@schema@')) THEN
-        RAISE EXCEPTION 'outbox: a schema named outbox exists, and holds objects that outboxd did not install'
-            USING HINT = 'Rename it with ALTER SCHEMA, then migrate again.';
+        RAISE EXCEPTION 'outbox: a schema named @schema@ exists, and holds objects that outboxd did not install'
+            USING HINT = 'An outbox needs a schema of its own: give another with --schema.';
     END IF;
 END
 $$;

@@ -20,7 +20,7 @@ BEGIN
                     WHEN own THEN c.relkind IN ('v', 'r')
                     -- Tables whose triggers the upgrade from schema 1 enables for the replica role.
                     ELSE to_regclass('@schema@.granted') IS NULL AND c.oid IN (
-                        SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname IN ('outbox_track', 'outbox_adopt')) END
+                        SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname IN ('@schema@_track', '@schema@_adopt')) END
                 ORDER BY own, c.relispartition, c.relkind DESC, array_position('{counter, event, queue}', c.relname), c.oid
             LOOP
                 PERFORM set_config('lock_timeout', greatest(

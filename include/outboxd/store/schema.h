@@ -23,6 +23,7 @@ struct schema_plan {
     size_t grant_count;
     const struct schema_pair *revocations; /* likewise; applied after the grants */
     size_t revocation_count;
+    const char *schema; /* for a printed script; NULL for the default */
 };
 
 /* Writes the SQL that takes a database from one version (0 for none) to ours, as one statement, which joins
