@@ -18,10 +18,10 @@ BEGIN
         RAISE EXCEPTION 'outbox: table % does not have Debezium''s outbox layout: %', "table", problem
             USING ERRCODE = 'invalid_parameter_value';
     END IF;
-    EXECUTE format('CREATE OR REPLACE TRIGGER outbox_adopt AFTER INSERT ON %s '
+    EXECUTE format('CREATE OR REPLACE TRIGGER @schema@_adopt AFTER INSERT ON %s '
                    'FOR EACH ROW EXECUTE FUNCTION @schema@._capture_adopted()', "table");
     FOR member IN SELECT @schema@._table_tree("table") LOOP
-        EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER outbox_adopt', member);
+        EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER @schema@_adopt', member);
     END LOOP;
 END
 $$;

@@ -36,7 +36,7 @@ BEGIN
     END IF;
     -- For _record_change: the aggregate's last event in this transaction is no newer than that row.
     PERFORM set_config(slot, counted.address::text, true),
-            set_config('outbox.counter_before', CASE WHEN (counted.counter).burst > 1 THEN earlier::text END, true);
+            set_config('@schema@.counter_before', CASE WHEN (counted.counter).burst > 1 THEN earlier::text END, true);
     RETURN counted.counter;
 END
 $$;
