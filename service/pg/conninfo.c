@@ -144,24 +144,30 @@ static bool check_url(const char *flag, const char *url, struct error *error)
     return error_wrap(error, "--%s cannot be read", flag);
 }
 
-static PGconn *open_connection(const char *url, const char *password, const struct tls_choice *tls,
-                               const char *database)
+static PGconn *open_connection(const struct db_config *config, const char *url, const char *password,
+                               const struct tls_choice *tls)
 {
+    const char *wanted = !config->reads_only ? "read-write" : strchr(url, ',') != NULL ? "primary" : "any";
     /* What comes before dbname is a default that the URL may change; what comes after it is fixed.
      * libpq passes over NULL and empty values. */
-    const char *const keywords[] = {
-        "fallback_application_name", "connect_timeout", "target_session_attrs", "dbname", "password",
-        "client_encoding",           "sslmode",         "sslrootcert",          "dbname", NULL};
-    const char *const values[] = {"outboxd",
-                                  getenv("PGCONNECT_TIMEOUT") == NULL ? "3" : NULL,
-                                  getenv("PGTARGETSESSIONATTRS") == NULL ? "read-write" : NULL,
-                                  url,
-                                  password,
-                                  "UTF8",
-                                  tls->mode,
-                                  tls->root,
-                                  database,
-                                  NULL};
+    const char *const options[][2] = {
+        {"fallback_application_name", "outboxd"},
+        {"connect_timeout", getenv("PGCONNECT_TIMEOUT") == NULL ? "3" : NULL},
+        {"target_session_attrs", getenv("PGTARGETSESSIONATTRS") == NULL ? wanted : NULL},
+        {"dbname", url},
+        {"password", password},
+        {"client_encoding", "UTF8"},
+        {"sslmode", tls->mode},
+        {"sslrootcert", tls->root},
+        {"dbname", config->database},
+        {"replication", config->replication ? "database" : NULL},
+    };
+    const char *keywords[COUNT_OF(options) + 1] = {0};
+    const char *values[COUNT_OF(options) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(options); i++) {
+        keywords[i] = options[i][0];
+        values[i] = options[i][1];
+    }
     return PQconnectdbParams(keywords, values, 1);
 }
 
@@ -177,7 +183,7 @@ PGconn *conninfo_connect(const struct db_config *config, bool dry, struct error 
         db_normalize_url(buffer_text(&typed), &url);
         if (check_url(config->url.flag, buffer_text(&url), error) &&
             tls_choose(buffer_text(&url), config->least_sslmode, &tls, error) && !dry) {
-            connection = open_connection(buffer_text(&url), buffer_text(&password), &tls, config->database);
+            connection = open_connection(config, buffer_text(&url), buffer_text(&password), &tls);
             if (PQstatus(connection) != CONNECTION_OK) {
                 conninfo_fail(error, ERROR_UNAVAILABLE, PQerrorMessage(connection));
                 error_wrap(error, "cannot connect to PostgreSQL%s",
