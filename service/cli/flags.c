@@ -23,6 +23,19 @@ static const struct flag database_flags[] = {
     {0},
 };
 
+static const struct flag schema_flags[] = {
+    {"schema", "NAME", DB_SCHEMA_DEFAULT, "The outbox's schema", FLAG_VARIABLE},
+    {0},
+};
+
+static const struct flag pattern_flags[] = {
+    {"schema", "PATTERN", DB_SCHEMA_DEFAULT, "The outbox's schema; with *, all that match",
+     FLAG_VARIABLE | FLAG_REPEATS},
+    {"database", "PATTERN", NULL, "The server's databases that match, in place of the URL's",
+     FLAG_VARIABLE | FLAG_REPEATS},
+    {0},
+};
+
 static const struct flag nats_flags[] = {
     {"nats-url", "URLS", NULL, "Servers, with commas; else NATS_URL, then nats://127.0.0.1:4222",
      FLAG_VARIABLE},
@@ -57,6 +70,9 @@ void command_list_flags(const struct command *command, const struct flag *flags[
         command->flags,
         (command->uses & USES_JSON) != 0 ? output_flags : NULL,
         (command->uses & USES_DATABASE) != 0 ? database_flags : NULL,
+        (command->uses & USES_PATTERNS) != 0   ? pattern_flags
+        : (command->uses & USES_DATABASE) != 0 ? schema_flags
+                                               : NULL,
         (command->uses & USES_NATS) != 0 ? nats_flags : NULL,
         common_flags,
     };

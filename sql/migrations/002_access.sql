@@ -126,11 +126,11 @@ BEGIN
     FOR attached IN
         SELECT g.tgname, c.oid::regclass AS rel, pg_has_role(c.relowner, 'USAGE') AS owned, g.tgparentid = 0 AS topmost
         FROM pg_trigger g JOIN pg_class c ON c.oid = g.tgrelid
-        WHERE g.tgname IN ('outbox_track', 'outbox_truncate', 'outbox_adopt') AND g.tgenabled = 'O'
+        WHERE g.tgname IN ('@schema@_track', '@schema@_truncate', '@schema@_adopt') AND g.tgenabled = 'O'
     LOOP
         IF attached.owned THEN
             EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', attached.rel, attached.tgname);
-        ELSIF attached.topmost AND attached.tgname <> 'outbox_truncate' THEN
+        ELSIF attached.topmost AND attached.tgname <> '@schema@_truncate' THEN
             RAISE WARNING 'outbox: writes to % under session_replication_role = replica go unseen until its owner runs %',
                 attached.rel, format('SELECT @schema@.%s(%L)', substr(attached.tgname, 8), attached.rel);
         END IF;

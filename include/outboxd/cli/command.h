@@ -25,6 +25,7 @@ enum {
     USES_DATABASE = 1,
     USES_NATS = 2,
     USES_JSON = 4,
+    USES_PATTERNS = 8, /* with USES_DATABASE: it works on many outboxes */
 };
 
 struct arguments;

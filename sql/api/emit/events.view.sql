@@ -21,7 +21,7 @@ SELECT e.event_id,
                 (SELECT a.reason FROM @schema@._isolated a WHERE a.ref = e.ref AND a.seq = e.seq),
                 (SELECT s.last_error FROM @schema@.stream s WHERE s.name = coalesce(
                     (SELECT t.stream FROM @schema@.routing t WHERE t.aggregate_type = e.aggregate_type),
-                    (SELECT v.value FROM @schema@.setting v WHERE v.name = 'stream'), 'OUTBOX')))
+                    (SELECT v.value FROM @schema@.setting v WHERE v.name = 'stream'), @default_stream@)))
             WHEN r.sent_at IS NULL AND e.skipped_at IS NULL THEN 'the stream lost this event, and it was not resent'
        END AS last_error,
        -- A cast of NULL would fail the type's check under the replica role, which is meant for inserts alone.

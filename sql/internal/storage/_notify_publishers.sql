@@ -4,7 +4,7 @@ LANGUAGE plpgsql AS $$
 BEGIN
     -- A transaction that has notified cannot be prepared.
     IF current_setting('max_prepared_transactions') = '0' THEN
-        NOTIFY outboxd;
+        PERFORM pg_notify(CASE '@schema@' WHEN 'outbox' THEN 'outboxd' ELSE 'outboxd_@schema@' END, '');
     END IF;
 END
 $$;
