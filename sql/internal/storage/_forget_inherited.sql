@@ -43,6 +43,9 @@ BEGIN
     DELETE FROM @schema@.backfill;
     DELETE FROM @schema@.backfill_range;
     DELETE FROM @schema@.reconciled;
+    -- The slots are the original's.
+    DELETE FROM @schema@.capture;
+    DELETE FROM @schema@.capture_time;
     UPDATE @schema@.pruned SET through = DEFAULT;
     UPDATE @schema@.tracked SET since = now();
     RETURN forgotten;
