@@ -100,6 +100,7 @@ static bool run(const struct arguments *arguments, struct error *error)
         .grant_count = grants.count,
         .revocations = revoked.item,
         .revocation_count = revoked.count,
+        .schema = arguments_database(arguments)->schema,
     };
     succeeded = succeeded && (arguments_switch(arguments, "print") ? print : apply)(arguments, &plan, error);
     for (size_t i = 0; i < REPEATS_MAX; i++) {
