@@ -102,14 +102,15 @@ def test_nothing_is_sent_when_someone_else_cancels_the_wait_for_the_standby(lab)
     assert len(env.messages()) == sent
 
 
-def test_backends_that_cannot_be_ended_stop_further_attempts(lab, env):
+def test_backends_that_cannot_be_ended_stop_further_attempts(lab):
+    env = lab.env(pg=lab.postgres())
     env.sql("REVOKE EXECUTE ON FUNCTION pg_terminate_backend FROM PUBLIC")
-    holder = lock_events(env)
-    publisher = env.start(*IMPATIENT, database_url=env.url(env.role("publisher"),
-                                                           port=port_of(lab, env, "cancels lost")))
+    role = env.role("publisher")
+    lose_the_standby(env)
+    publisher = env.start(*IMPATIENT, database_url=env.url(role, port=port_of(lab, env, "cancels lost")))
     publisher.wait_log("cannot be ended")
     stays_true(lambda: len(waiting(env)) == 2, "that two backends wait", 2)
-    holder.rollback()
+    env.pg.reload({"synchronous_standby_names": ""})
     env.wait_sent()
     env.assert_delivered()
 

@@ -12,6 +12,7 @@ BEGIN
             coalesce(to_json(left(name, 80)), 'null')));
     END IF;
     value := @schema@._check_setting(known.name, known.kind, coalesce(value, known.default_value));
+    PERFORM @schema@._reseed(), @schema@._restore_settings();
     previous := @schema@._get_setting(known.name);
     PERFORM @schema@._home_allow_setting(known.name, previous, value);
     -- Stored even when it is the default, so that a later release's default cannot change it.
@@ -29,5 +30,6 @@ BEGIN
         END IF;
         PERFORM @schema@._raise_revision();
     END IF;
+    PERFORM @schema@._keep_settings();
 END
 $$;

@@ -8,6 +8,7 @@ BEGIN
     END IF;
     stream := @schema@._check_setting('stream', 'stream', stream)
         WHERE stream IS NOT NULL OR subject IS NOT NULL;
+    PERFORM @schema@._reseed(), @schema@._restore_settings();
     PERFORM @schema@._enlist_stream(coalesce(stream, @schema@._get_setting('stream')));
     DELETE FROM @schema@.routing r WHERE r.aggregate_type = route.aggregate_type;
     IF stream IS NOT NULL THEN
@@ -16,6 +17,7 @@ BEGIN
         END IF;
         INSERT INTO @schema@.routing VALUES (route.aggregate_type, route.stream, route.subject);
     END IF;
+    PERFORM @schema@._keep_settings();
     PERFORM @schema@._write_journal('route', NULL,
                                     jsonb_build_object('aggregate_type', aggregate_type, 'stream', stream, 'subject', subject));
 END

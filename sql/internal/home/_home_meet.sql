@@ -6,7 +6,7 @@
 --   clear   nothing follows
 CREATE OR REPLACE FUNCTION @schema@._home_meet(boot bigint, other_boot bigint, other_epoch integer, other_confirmed_ms bigint,
                                                other_serving_since_ms bigint, other_yielded boolean) RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     never constant bigint := 9223372036854775807;
     own @schema@.standing;

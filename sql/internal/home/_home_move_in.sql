@@ -14,6 +14,7 @@ BEGIN
     SET checked_boot = CASE WHEN checked THEN boot END, checked_at = clock_timestamp(), doubt = NULL, tied = false,
         confirmed = moved, stream_told_in = NULL,
         used = NOT checked AND (s.used OR EXISTS (SELECT FROM @schema@.counter));
+    PERFORM @schema@._keep_settings();
     IF checked THEN
         PERFORM setval('@schema@.inherited', -1);
     END IF;

@@ -2,7 +2,7 @@
 -- may have held more than could be read. Returns the epoch that it started, with the reason, if it started one.
 CREATE OR REPLACE FUNCTION @schema@._home_pass(boot bigint, whole boolean, known_epoch integer, unknown_epoch integer,
                                                unknown_us bigint) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     own @schema@.standing;
     reason text;

@@ -4,6 +4,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     is_new boolean;
 BEGIN
+    PERFORM @schema@._restore_settings();
     -- Without the counters numbering starts again, so this is another source.
     INSERT INTO @schema@.setting VALUES ('source', @schema@._new_source()) ON CONFLICT DO NOTHING;
     is_new := FOUND;
@@ -18,6 +19,7 @@ BEGIN
     INSERT INTO @schema@.standing (used) VALUES (true) ON CONFLICT DO NOTHING;
     PERFORM @schema@._raise_sequences();
     PERFORM @schema@._enlist_streams();
+    PERFORM @schema@._keep_settings();
     -- An empty outbox may yet be loaded with rows, so its first emit must look again.
     IF NOT EXISTS (SELECT FROM @schema@.counter) THEN
         PERFORM setval('@schema@.in_step', 0);

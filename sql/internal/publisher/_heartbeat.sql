@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION @schema@._heartbeat(publisher uuid, name text, versio
                                                tokens bigint[], streams smallint[], stream_seqs bigint[],
                                                releases smallint[], notes jsonb)
 RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' SET jit = off
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);

@@ -2,7 +2,7 @@
 -- A publisher without lanes is heard only while no other has any.
 CREATE OR REPLACE FUNCTION @schema@._report_stream(stream smallint, compacted boolean, last_error text, publisher uuid)
 RETURNS void
-LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     UPDATE @schema@.stream s
     SET compacted = coalesce(_report_stream.compacted, s.compacted), last_error = _report_stream.last_error
     WHERE s.id = stream

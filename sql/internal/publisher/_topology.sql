@@ -1,8 +1,15 @@
 -- All that a process needs to turn events into messages, as of one revision.
--- NULL when the seed rows are gone.
+-- NULL when the seed rows were never there, as after a schema-only dump. After a truncation it puts them back.
 CREATE OR REPLACE FUNCTION @schema@._topology() RETURNS json
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT json_build_object(
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' AS $$
+BEGIN
+    -- Its locks keep a TRUNCATE out until the routes are read.
+    IF NOT @schema@._reseed() THEN
+        RAISE EXCEPTION 'outbox: seed rows are missing, because some of the outbox''s tables were emptied and others not'
+            USING ERRCODE = 'object_not_in_prerequisite_state',
+                  HINT = 'Empty the others too, or put the rows back with `outboxd migrate`.';
+    END IF;
+    RETURN (SELECT json_build_object(
         'revision', i.revision,
         'epoch', i.epoch,
         'inherited_through', i.inherited_through,
@@ -22,5 +29,6 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
                                     ORDER BY s.id) FROM @schema@.stream s))
     FROM @schema@.instance i
     WHERE @schema@._get_setting('source') IS NOT NULL
-      AND EXISTS (SELECT FROM @schema@.lane) AND EXISTS (SELECT FROM @schema@.stream)
+      AND EXISTS (SELECT FROM @schema@.lane) AND EXISTS (SELECT FROM @schema@.stream));
+END
 $$;
