@@ -43,7 +43,8 @@ def typeorm(recipe: str, after: str) -> dict[str, str]:
         class Outbox1700000000001 {{ {recipe} }}
         class After1700000000002 {{ up(runner) {{ return runner.query({after!r}); }} }}
         module.exports = new (require("typeorm").DataSource)({{
-          type: "postgres", url: process.env.DATABASE_URL, migrations: [Outbox1700000000001, After1700000000002] }});"""}
+          type: "postgres", url: process.env.DATABASE_URL,
+          migrations: [Outbox1700000000001, After1700000000002] }});"""}
 
 
 def sequelize(recipe: str, after: str) -> dict[str, str]:

@@ -46,9 +46,9 @@ def test_it_leaves_the_transaction_and_the_settings_as_it_found_them(lab):
         assert env.one("SELECT current_setting('outbox.build') || current_setting('outbox.after')", conn=tool) == ""
         assert env.one("SELECT to_regnamespace('outbox')") is None, "nothing is committed"
     tool.commit()
-    assert env.sql("SELECT current_setting('search_path'), current_setting('lock_timeout')", conn=tool) == [('"mine"', "0")]
+    assert [env.one(f"SHOW {name}", conn=tool) for name in ("search_path", "lock_timeout")] == ['"mine"', "0"]
     assert env.one("SELECT has_table_privilege(%s, 'outbox.events', 'INSERT')", [role])
-    assert env.one("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND pid = %s", [tool.info.backend_pid]) == 0
+    assert env.sql("SELECT FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()", conn=tool) == []
     assert env.run("migrate").stderr == ""
 
     with pytest.raises(psycopg.Error, match="was changed after outboxd printed it"):
