@@ -24,6 +24,8 @@ natsMsg *make_message(const struct event *event, const char *reply, bool packed)
         {"ce-aggregatetype", "order"},
         {"ce-subject", event->aggregate_id},
         {"ce-aggregateseq", event->seq},
+        {"ce-txid", "0123456789abcdef"},
+        {"ce-txsize", "1"},
     };
     natsMsg *message = NULL;
     char block[1024];
