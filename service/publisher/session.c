@@ -16,7 +16,9 @@ static bool check_or_migrate(const struct outbox *outbox, struct db *db, struct 
 {
     if (schema_check(db, error) && is_seeded(db, error))
         return true;
-    if (!outbox->publisher->config.migrate || db_is_broken(db))
+    /* With either of these states, a test suite may be in the middle of emptying the tables. */
+    if (!outbox->publisher->config.migrate || db_is_broken(db) || error_is_sqlstate(error, "55000") ||
+        error_is_sqlstate(error, "55P03"))
         return false;
     int from = 0;
     if (!schema_migrate(db, &(struct schema_plan){0}, &from, error))

@@ -15,5 +15,6 @@ LANGUAGE sql IMMUTABLE AS $$
     ('on_loss', 'halt', 'on_loss', 'After a loss beyond resend_window: halt that stream, or continue'),
     ('retention', '7d', 'duration or forever', 'How long events are kept after sending'),
     ('retention_max', '30d', 'duration or forever', 'The longest that holds can keep sent events'),
-    ('hold_consumers', '*', 'consumers', 'Durable consumers that hold pruning back: *, names, or none')
+    ('hold_consumers', '*', 'consumers', 'Durable consumers that hold pruning back: *, names, or none'),
+    ('allow_reset', 'false', 'boolean', 'Let reset() erase all events; for test databases')
 $$;
