@@ -32,6 +32,20 @@ static struct {
     struct site sites[64];
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER, .level = LOG_INFO};
 
+static _Thread_local struct outbox_name outbox;
+
+struct outbox_name log_set_outbox(struct outbox_name name)
+{
+    struct outbox_name before = outbox;
+    outbox = name;
+    return before;
+}
+
+struct outbox_name log_outbox(void)
+{
+    return outbox;
+}
+
 void log_configure(enum log_level level, enum log_format format)
 {
     state.level = level;
@@ -76,7 +90,7 @@ static int64_t fold(enum log_level level, const char *format, const char *messag
     return folded;
 }
 
-static void print_line(enum log_level level, const char *message, int64_t folded)
+static void print_line(enum log_level level, const char *named, const char *message, int64_t folded)
 {
     static const char *const names[] = {"debug", "info", "warn", "error"};
     char time[CLOCK_TIME_SIZE];
@@ -85,12 +99,13 @@ static void print_line(enum log_level level, const char *message, int64_t folded
         char suffix[64] = "";
         if (folded > 0)
             snprintf(suffix, sizeof suffix, " (%lld more like it were not shown)", (long long)folded);
-        fprintf(stderr, "%.8s %-5s %s%s\n", time + 11, names[level], message, suffix);
+        fprintf(stderr, "%.8s %-5s %s%s\n", time + 11, names[level], named, suffix);
         return;
     }
     cJSON *line = cJSON_CreateObject();
     json_add_text(line, "time", time);
     json_add_text(line, "level", names[level]);
+    outbox_name_add_members(outbox, line);
     json_add_text(line, "message", message);
     if (folded > 0)
         json_add_int(line, "folded", folded);
@@ -105,18 +120,21 @@ void log_write(enum log_level level, const char *format, ...)
 {
     if (level < state.level)
         return;
-    char raw[2048];
+    struct buffer message = {0};
     va_list values;
     va_start(values, format);
-    vsnprintf(raw, sizeof raw, format, values);
+    text_add_printable_format(&message, format, values);
     va_end(values);
-    struct buffer message = {0};
-    text_add_printable(&message, raw);
+    outbox_name_aim(outbox, &message);
+    struct buffer named = {0};
+    outbox_name_add(outbox, &named);
+    buffer_printf(&named, "%s%s", named.length > 0 ? ": " : "", buffer_text(&message));
 
     pthread_mutex_lock(&state.lock);
-    int64_t folded = level >= LOG_WARN ? fold(level, format, raw) : 0;
+    int64_t folded = level >= LOG_WARN ? fold(level, format, named.data) : 0;
     if (folded >= 0)
-        print_line(level, buffer_text(&message), folded);
+        print_line(level, named.data, buffer_text(&message), folded);
     pthread_mutex_unlock(&state.lock);
+    buffer_free(&named);
     buffer_free(&message);
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 void memory_fail(const char *file, int line, const char *condition)
 {
@@ -32,4 +33,23 @@ void *memory_resize(void *block, size_t size)
 char *memory_copy_text(const char *text)
 {
     return text == NULL ? NULL : checked(strdup(text));
+}
+
+void *memory_map(size_t size)
+{
+    void *block = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* One byte that is touched must not bring in a huge page. */
+    madvise(checked(block != MAP_FAILED ? block : NULL), size, MADV_NOHUGEPAGE);
+    return block;
+}
+
+void memory_clear(void *block, size_t size)
+{
+    if (madvise(block, size, MADV_DONTNEED) != 0)
+        memset(block, 0, size);
+}
+
+void memory_unmap(void *block, size_t size)
+{
+    munmap(block, size);
 }

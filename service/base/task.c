@@ -1,74 +1,108 @@
 #include "outboxd/base/task.h"
 
+#include "outboxd/base/clock.h"
+#include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
 
 #include <errno.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/queue.h>
 #include <unistd.h>
 
-/* A check holds its thread for seconds if its stream does not answer, so checks get the most. */
-static const int threads_for[TASK_KINDS] = {[TASK_CONNECTION] = 4, [TASK_STREAM_CHECK] = 16, [TASK_JOB] = 4};
+enum {
+    THREADS_MAX = 512,
+    WAIT_MS = 10,
+    UNUSED_MS = 10000,
+};
 
 struct post {
+    STAILQ_ENTRY(post) next;
     task_step *step;
     void *argument;
 };
+
+STAILQ_HEAD(posts, post);
 
 struct task {
     STAILQ_ENTRY(task) next;
     task_step *work, *done;
     void *argument;
+    struct outbox_name outbox;
+    int64_t queued_ms;
 };
 
 struct worker {
-    STAILQ_ENTRY(worker) next;
-    struct task_pool *pool;
-    enum task_kind kind;
+    TAILQ_ENTRY(worker) next;
+    struct crew *crew;
     pthread_t thread;
     sem_t wake;
     struct task *task; /* NULL while idle; woken without one, the thread ends */
+    int64_t idle_since_ms;
 };
 
-/* Only the loop touches the lists, so they need no lock. */
+/* The tasks and threads of one kind. Only the loop touches them, so they need no lock. */
+struct crew {
+    struct task_pool *pool;
+    STAILQ_HEAD(, task) waiting;
+    TAILQ_HEAD(workers, worker) idle; /* the last to have worked comes first */
+    int threads;
+    struct event *grow, *shrink;
+};
+
 struct task_pool {
-    STAILQ_HEAD(, task) waiting[TASK_KINDS];
-    STAILQ_HEAD(, worker) idle[TASK_KINDS];
-    int posts[2]; /* a pipe, which keeps each write whole and in order */
-    struct event *posted;
+    struct crew crews[TASK_KINDS];
     int tasks;
+    int signal; /* an eventfd */
+    struct event *posted;
+    pthread_mutex_t lock; /* for the posts */
+    struct posts posts;
 };
 
 static int tasks_in_process;
 
 void task_post(struct task_pool *pool, task_step *step, void *argument)
 {
-    const struct post post = {step, argument};
-    ssize_t written = TEMP_FAILURE_RETRY(write(pool->posts[1], &post, sizeof post));
-    REQUIRE(written == sizeof post);
+    struct post *post = memory_resize(NULL, sizeof *post);
+    *post = (struct post){.step = step, .argument = argument};
+    pthread_mutex_lock(&pool->lock);
+    bool first = STAILQ_EMPTY(&pool->posts);
+    STAILQ_INSERT_TAIL(&pool->posts, post, next);
+    pthread_mutex_unlock(&pool->lock);
+    if (first)
+        eventfd_write(pool->signal, 1);
 }
 
-static void run_posts(evutil_socket_t pipe, short what, void *unused)
+static void run_posts(evutil_socket_t signal, short what, void *argument)
 {
-    (void)what, (void)unused;
-    struct post posts[256];
-    ssize_t bytes = read(pipe, posts, sizeof posts);
-    for (ssize_t i = 0; i < bytes / (ssize_t)sizeof *posts; i++)
-        posts[i].step(posts[i].argument);
+    (void)what;
+    struct task_pool *pool = argument;
+    struct posts posts = STAILQ_HEAD_INITIALIZER(posts);
+    eventfd_t count;
+    eventfd_read(signal, &count);
+    pthread_mutex_lock(&pool->lock);
+    STAILQ_CONCAT(&posts, &pool->posts);
+    pthread_mutex_unlock(&pool->lock);
+    for (struct post *post = STAILQ_FIRST(&posts), *next; post != NULL; post = next) {
+        next = STAILQ_NEXT(post, next);
+        post->step(post->argument);
+        free(post);
+    }
 }
 
-static void assign_task(struct task_pool *pool, enum task_kind kind)
+static void assign_task(struct crew *crew)
 {
-    struct worker *worker = STAILQ_FIRST(&pool->idle[kind]);
-    if (worker == NULL || STAILQ_EMPTY(&pool->waiting[kind]))
-        return;
-    worker->task = STAILQ_FIRST(&pool->waiting[kind]);
-    STAILQ_REMOVE_HEAD(&pool->waiting[kind], next);
-    STAILQ_REMOVE_HEAD(&pool->idle[kind], next);
-    sem_post(&worker->wake);
+    struct worker *worker = TAILQ_FIRST(&crew->idle);
+    if (worker != NULL && !STAILQ_EMPTY(&crew->waiting)) {
+        worker->task = STAILQ_FIRST(&crew->waiting);
+        STAILQ_REMOVE_HEAD(&crew->waiting, next);
+        TAILQ_REMOVE(&crew->idle, worker, next);
+        sem_post(&worker->wake);
+    }
+    if (!STAILQ_EMPTY(&crew->waiting) && !evtimer_pending(crew->grow, NULL))
+        timer_start_ms(crew->grow, WAIT_MS);
 }
 
 static void finish(void *argument)
@@ -76,12 +110,15 @@ static void finish(void *argument)
     struct worker *worker = argument;
     struct task *task = worker->task;
     worker->task = NULL;
-    worker->pool->tasks--;
+    worker->idle_since_ms = clock_now_ms();
+    worker->crew->pool->tasks--;
     tasks_in_process--;
     /* A thread keeps the memory that it has used, so the one that ran last is the next to run. */
-    STAILQ_INSERT_HEAD(&worker->pool->idle[worker->kind], worker, next);
-    assign_task(worker->pool, worker->kind);
+    TAILQ_INSERT_HEAD(&worker->crew->idle, worker, next);
+    assign_task(worker->crew);
+    struct outbox_name before = log_set_outbox(task->outbox);
     task->done(task->argument);
+    log_set_outbox(before);
     free(task);
 }
 
@@ -89,20 +126,25 @@ static void *run_tasks(void *argument)
 {
     struct worker *worker = argument;
     while (TEMP_FAILURE_RETRY(sem_wait(&worker->wake)) == 0 && worker->task != NULL) {
+        log_set_outbox(worker->task->outbox);
         worker->task->work(worker->task->argument);
-        task_post(worker->pool, finish, worker);
+        task_post(worker->crew->pool, finish, worker);
     }
     return NULL;
 }
 
 void task_start(struct task_pool *pool, enum task_kind kind, task_step *work, task_step *done, void *argument)
 {
-    struct task *task = memory_zeroed(1, sizeof *task);
-    *task = (struct task){.work = work, .done = done, .argument = argument};
+    struct task *task = memory_resize(NULL, sizeof *task);
+    *task = (struct task){.work = work,
+                          .done = done,
+                          .argument = argument,
+                          .outbox = log_outbox(),
+                          .queued_ms = clock_now_ms()};
     pool->tasks++;
     tasks_in_process++;
-    STAILQ_INSERT_TAIL(&pool->waiting[kind], task, next);
-    assign_task(pool, kind);
+    STAILQ_INSERT_TAIL(&pool->crews[kind].waiting, task, next);
+    assign_task(&pool->crews[kind]);
 }
 
 bool task_create_thread(pthread_t *thread, void *(*run)(void *), void *argument, struct error *error)
@@ -112,49 +154,106 @@ bool task_create_thread(pthread_t *thread, void *(*run)(void *), void *argument,
                                    "cannot start a thread: %m; raise the limit on processes or memory");
 }
 
+static bool add_worker(struct crew *crew, struct error *error)
+{
+    struct worker *worker = memory_zeroed(1, sizeof *worker);
+    worker->crew = crew;
+    sem_init(&worker->wake, 0, 0);
+    if (!task_create_thread(&worker->thread, run_tasks, worker, error)) {
+        free(worker);
+        return false;
+    }
+    TAILQ_INSERT_HEAD(&crew->idle, worker, next);
+    if (++crew->threads > 1 && !evtimer_pending(crew->shrink, NULL))
+        timer_start_ms(crew->shrink, UNUSED_MS);
+    assign_task(crew);
+    return true;
+}
+
+static void end_worker(struct worker *worker)
+{
+    TAILQ_REMOVE(&worker->crew->idle, worker, next);
+    worker->crew->threads--;
+    sem_post(&worker->wake);
+    pthread_join(worker->thread, NULL);
+    free(worker);
+}
+
+/* A quarter more at a time, so that a burst of short tasks does not get a thread for each. */
+static void on_grow(evutil_socket_t socket, short what, void *argument)
+{
+    (void)socket, (void)what;
+    struct crew *crew = argument;
+    struct error error;
+    for (int most = MIN_OF(crew->threads + crew->threads / 4 + 1, THREADS_MAX);
+         crew->threads < most && !STAILQ_EMPTY(&crew->waiting) &&
+         clock_now_ms() - STAILQ_FIRST(&crew->waiting)->queued_ms >= WAIT_MS;) {
+        if (!add_worker(crew, &error)) {
+            log_warn("%s. Until then, checks and jobs take turns", error.text);
+            timer_start_ms(crew->grow, UNUSED_MS);
+            return;
+        }
+    }
+    assign_task(crew);
+}
+
+static void on_shrink(evutil_socket_t socket, short what, void *argument)
+{
+    (void)socket, (void)what;
+    struct crew *crew = argument;
+    for (struct worker *worker = TAILQ_FIRST(&crew->idle), *next; worker != NULL; worker = next) {
+        next = TAILQ_NEXT(worker, next);
+        if (crew->threads > 1 && clock_now_ms() - worker->idle_since_ms >= UNUSED_MS)
+            end_worker(worker);
+    }
+    if (crew->threads > 1)
+        timer_start_ms(crew->shrink, UNUSED_MS / 4);
+}
+
 struct task_pool *task_pool_open(struct event_base *base, struct error *error)
 {
     struct task_pool *pool = memory_zeroed(1, sizeof *pool);
-    if (pipe2(pool->posts, O_CLOEXEC) != 0) {
-        error_set(error, ERROR_FAILED, "cannot open a pipe: %m");
+    pool->signal = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (pool->signal < 0) {
+        error_set(error, ERROR_FAILED, "cannot open an eventfd: %m");
         free(pool);
         return NULL;
     }
-    evutil_make_socket_nonblocking(pool->posts[0]);
-    pool->posted = event_new(base, pool->posts[0], EV_READ | EV_PERSIST, run_posts, NULL);
+    pthread_mutex_init(&pool->lock, NULL);
+    STAILQ_INIT(&pool->posts);
+    pool->posted = event_new(base, pool->signal, EV_READ | EV_PERSIST, run_posts, pool);
     event_add(pool->posted, NULL);
-    for (enum task_kind kind = 0; kind < TASK_KINDS; kind++) {
-        STAILQ_INIT(&pool->waiting[kind]);
-        STAILQ_INIT(&pool->idle[kind]);
-        for (int i = 0; i < threads_for[kind]; i++) {
-            struct worker *worker = memory_zeroed(1, sizeof *worker);
-            *worker = (struct worker){.pool = pool, .kind = kind};
-            sem_init(&worker->wake, 0, 0);
-            if (!task_create_thread(&worker->thread, run_tasks, worker, error)) {
-                free(worker);
-                task_pool_close(pool);
-                return NULL;
-            }
-            STAILQ_INSERT_HEAD(&pool->idle[kind], worker, next);
-        }
+    bool started = true;
+    for (struct crew *crew = pool->crews; crew < pool->crews + TASK_KINDS; crew++) {
+        crew->pool = pool;
+        STAILQ_INIT(&crew->waiting);
+        TAILQ_INIT(&crew->idle);
+        crew->grow = evtimer_new(base, on_grow, crew);
+        crew->shrink = evtimer_new(base, on_shrink, crew);
+        started = started && add_worker(crew, error);
     }
-    return pool;
+    if (started)
+        return pool;
+    task_pool_close(pool);
+    return NULL;
 }
 
 void task_pool_close(struct task_pool *pool)
 {
     REQUIRE(pool->tasks == 0);
-    for (enum task_kind kind = 0; kind < TASK_KINDS; kind++) {
-        for (struct worker *worker; (worker = STAILQ_FIRST(&pool->idle[kind])) != NULL; free(worker)) {
-            STAILQ_REMOVE_HEAD(&pool->idle[kind], next);
-            sem_post(&worker->wake);
-            pthread_join(worker->thread, NULL);
+    for (struct crew *crew = pool->crews; crew < pool->crews + TASK_KINDS; crew++) {
+        for (struct worker *worker = TAILQ_FIRST(&crew->idle), *next; worker != NULL; worker = next) {
+            next = TAILQ_NEXT(worker, next);
+            end_worker(worker);
         }
+        event_free(crew->grow);
+        event_free(crew->shrink);
     }
-    run_posts(pool->posts[0], 0, NULL);
+    while (!STAILQ_EMPTY(&pool->posts))
+        run_posts(pool->signal, 0, pool);
     event_free(pool->posted);
-    close(pool->posts[0]);
-    close(pool->posts[1]);
+    close(pool->signal);
+    pthread_mutex_destroy(&pool->lock);
     free(pool);
 }
 

@@ -3,6 +3,7 @@
 #include "outboxd/base/memory.h"
 
 #include <event2/http.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
 
@@ -141,6 +142,13 @@ void text_add_printable(struct buffer *out, const char *text)
         text += size;
         left -= size;
     }
+}
+
+void text_add_printable_format(struct buffer *out, const char *format, va_list values)
+{
+    char raw[4096];
+    vsnprintf(raw, sizeof raw, format, values);
+    text_add_printable(out, raw);
 }
 
 void text_make_ascii(char *text)

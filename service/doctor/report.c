@@ -1,6 +1,7 @@
 /* Runs the checks, collects their results, and prints them. */
 #include "checkup.h"
 
+#include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
 
@@ -49,6 +50,7 @@ static void add_printable(cJSON *object, const char *name, const char *text)
     struct buffer printable = {0};
     if (text != NULL)
         text_add_printable(&printable, text);
+    outbox_name_aim(log_outbox(), &printable);
     json_add_text(object, name, text != NULL ? buffer_text(&printable) : NULL);
     buffer_free(&printable);
 }

@@ -1,6 +1,7 @@
 #include "outboxd/status/status.h"
 
 #include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
 
@@ -40,13 +41,12 @@ void status_add_ranges(struct buffer *out, const cJSON *numbers)
 /* Every line goes through here, so that no text from the database can steer the terminal. */
 __attribute__((format(printf, 2, 3))) static void line(const char *label, const char *format, ...)
 {
-    char text[4096];
+    struct buffer printable = {0};
     va_list values;
     va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
+    text_add_printable_format(&printable, format, values);
     va_end(values);
-    struct buffer printable = {0};
-    text_add_printable(&printable, text);
+    outbox_name_aim(log_outbox(), &printable);
     printf("%-12s%s\n", label, buffer_text(&printable));
     buffer_free(&printable);
 }

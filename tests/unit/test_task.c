@@ -93,6 +93,29 @@ static void posts_arrive_in_order_and_before_their_task_is_done(void **state)
     assert_int_equal(delivered, POSTS);
 }
 
+static void tasks_that_block_delay_no_other_of_their_kind(void **state)
+{
+    (void)state;
+    struct event_base *base = open_pool();
+    sem_init(&connected, 0, 0);
+    for (int i = 0; i < WAITERS; i++)
+        task_start(pool, TASK_STREAM_CHECK, wait_for_connection, count, NULL);
+    task_start(pool, TASK_STREAM_CHECK, open_connection, count, NULL);
+    finish_and_close(base);
+    assert_int_equal(finished, WAITERS + 1);
+}
+
+static void posting_never_waits_for_the_loop_and_closing_makes_every_call(void **state)
+{
+    (void)state;
+    struct event_base *base = open_pool();
+    delivered = 0;
+    post_many(NULL);
+    task_pool_close(pool);
+    event_base_free(base);
+    assert_int_equal(delivered, POSTS);
+}
+
 static void a_thread_that_cannot_start_is_an_error(void **state)
 {
     (void)state;
@@ -117,6 +140,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(connecting_never_waits_behind_tasks_that_need_the_connection),
         cmocka_unit_test(posts_arrive_in_order_and_before_their_task_is_done),
+        cmocka_unit_test(tasks_that_block_delay_no_other_of_their_kind),
+        cmocka_unit_test(posting_never_waits_for_the_loop_and_closing_makes_every_call),
         cmocka_unit_test(a_thread_that_cannot_start_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,6 +5,8 @@
  * than 20 of them in that time. The next line printed says how many were suppressed. */
 #pragma once
 
+#include "outboxd/base/outbox_name.h"
+
 enum log_level {
     LOG_DEBUG,
     LOG_INFO,
@@ -20,6 +22,10 @@ enum log_format {
 
 /* Call before any thread starts. */
 void log_configure(enum log_level level, enum log_format format);
+/* This thread's lines, and those of the tasks that it starts, name this outbox from now on. Returns the one
+ * before. */
+struct outbox_name log_set_outbox(struct outbox_name name);
+struct outbox_name log_outbox(void);
 void log_write(enum log_level level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 #define log_debug(...) log_write(LOG_DEBUG, __VA_ARGS__)

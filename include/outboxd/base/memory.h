@@ -18,3 +18,9 @@ void *memory_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *block, size_t size) __attribute__((returns_nonnull));
 /* A copy of the text, or NULL for NULL. */
 char *memory_copy_text(const char *text);
+
+/* A large zeroed block, whose pages cost memory only once they are touched. memory_clear makes it zero and
+ * costless again. The other two must be given the same size. */
+void *memory_map(size_t size) __attribute__((returns_nonnull));
+void memory_clear(void *block, size_t size);
+void memory_unmap(void *block, size_t size);

@@ -1,5 +1,6 @@
-/* A fixed pool of threads beside the event loop. Whatever may block (name lookup, connecting, a
- * JetStream request) runs there as a task, so that the loop never blocks. */
+/* A pool of threads beside the event loop. Whatever may block (name lookup, connecting, a JetStream request)
+ * runs there as a task, so that the loop never blocks. Threads are added when a task has waited for
+ * 10 ms, up to 512 of a kind, and end after 10 s without work. */
 #pragma once
 
 #include "outboxd/base/error.h"
@@ -21,7 +22,7 @@ enum task_kind {
 
 typedef void task_step(void *argument);
 
-/* Starts all the threads, so that no task can fail to start later. */
+/* Starts one thread of each kind, so that every task gets its turn even if no more can be had. */
 struct task_pool *task_pool_open(struct event_base *base, struct error *error);
 /* Only when task_count is 0. Makes the calls that are still posted. */
 void task_pool_close(struct task_pool *pool);
@@ -30,8 +31,7 @@ void task_pool_close(struct task_pool *pool);
  * the task touches `argument`. */
 void task_start(struct task_pool *pool, enum task_kind kind, task_step *work, task_step *done,
                 void *argument);
-/* From any thread: has the loop call `step`, in the order of posting. A caller may have only a few posts
- * outstanding, since this blocks if hundreds are. */
+/* From any thread: has the loop call `step`, in the order of posting. It never waits for the loop. */
 void task_post(struct task_pool *pool, task_step *step, void *argument);
 /* The tasks that are queued or running. */
 int task_count(const struct task_pool *pool);

@@ -3,6 +3,7 @@
 
 #include "outboxd/base/buffer.h"
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -27,6 +28,9 @@ bool text_is_utf8(const char *text, size_t length);
 /* Adds text that is safe on a terminal: control and bidirectional-override characters and
  * invalid UTF-8 become \xNN. */
 void text_add_printable(struct buffer *out, const char *text);
+/* The same for a format's text, of which at most 4 KiB are taken. */
+void text_add_printable_format(struct buffer *out, const char *format, va_list values)
+    __attribute__((format(printf, 2, 0)));
 /* Replaces each byte outside printable ASCII with '?', for text that any database encoding must take. */
 void text_make_ascii(char *text);
 
