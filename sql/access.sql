@@ -17,7 +17,7 @@ LANGUAGE sql IMMUTABLE AS $$
            _read_checkpoints, _record_found, _refute_site, _replay_step, _report_stream, _scan_lanes, _vouch_for_site}'),
         ('{operator}',
          '{accept_missed, adopt, cancel_replay, configure, confirm, events, history, hold, journal, new_epoch, parked,
-           redact, release, replay, replay_missed, replay_outcome, resolve_loss, retry, retry_all, route, routes, skip,
+           redact, release, reset, replay, replay_missed, replay_outcome, resolve_loss, retry, retry_all, route, routes, skip,
            state_at, track, untrack, _backfill_backlog, _backfill_begin, _backfill_cut, _backfill_defer,
            _backfill_finish, _backfill_lock, _backfill_open, _backfill_plan, _backfill_step, _backfill_take, _cell,
            _change_payload, _check_key, _chosen_columns, _delist_table, _each_column_sql, _enlist_locked, _enlist_table,

@@ -2,7 +2,7 @@
 -- mending, or halted if the loss reaches beyond resend_window and on_loss says so.
 -- NULL if that era has ended already: someone else was first.
 CREATE OR REPLACE FUNCTION @schema@._declare_loss(stream smallint, era integer, lost_from bigint) RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     window_start timestamptz := coalesce(now() - @schema@._duration(@schema@._get_setting('resend_window')), '-infinity');
     oldest timestamptz;

@@ -2,7 +2,7 @@
 -- Returns how many it voided. After 0 the stream is no longer mending, and sending goes on.
 -- Nothing is sent meanwhile, so the lost events go before anything newer of their aggregates.
 CREATE OR REPLACE FUNCTION @schema@._mend_loss(stream smallint) RETURNS integer
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     mending @schema@.stream;
     voided integer;

@@ -4,7 +4,7 @@
 -- those that went here, which is declared. Returns whether it was.
 CREATE OR REPLACE FUNCTION @schema@._refute_site(publisher uuid, login text, address text, server text, stream smallint,
                                                  era integer) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     forked_at bigint;
 BEGIN

@@ -2,7 +2,7 @@
 -- A site that the stream itself has not `recognised` must still be known or the first: else this returns false.
 CREATE OR REPLACE FUNCTION @schema@._vouch_for_site(publisher uuid, login text, address text, server text, stream smallint,
                                                     recognised boolean, created text, ours boolean) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     -- A record that a crash takes back is made again by the next check.
     ignored text := set_config('synchronous_commit', 'off', true);

@@ -4,7 +4,7 @@
 -- Within an aggregate a resend goes ahead of live events. So a batch is queued only when the
 -- aggregates of the last one have also sent the live events that waited behind it.
 CREATE OR REPLACE FUNCTION @schema@._replay_step() RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     batch_size constant integer := 500;
     job @schema@.replay_job;

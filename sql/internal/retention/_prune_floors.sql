@@ -2,7 +2,7 @@
 -- the others, and returns `floors`, the sequences up to which _prune_step may prune, as an array literal: each stream is held at its slowest
 -- consumer, and whole if one could not be read. With a stale `revision`, all are held whole.
 CREATE OR REPLACE FUNCTION @schema@._prune_floors(revision bigint, reported json) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);
     floors bigint[];

@@ -4,7 +4,7 @@
 --   more    some have receipts left to trace: call again, with these or newer readings
 --   stale   settings or streams have changed, and nothing was recorded
 CREATE OR REPLACE FUNCTION @schema@._prune_report(revision bigint, stream json, consumers json) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);
     wanted text := @schema@._get_setting('hold_consumers');

@@ -6,7 +6,7 @@
 --   busy    another step, or a transaction that sets a hold, is under way
 --   stale   settings or streams have changed: plan again
 CREATE OR REPLACE FUNCTION @schema@._prune_step(revision bigint, floors bigint[], sweep bigint) RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     -- What a crash takes back is pruned again.
     ignored text := set_config('synchronous_commit', 'off', true);

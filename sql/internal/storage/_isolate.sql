@@ -9,7 +9,7 @@ CREATE OR REPLACE FUNCTION @schema@._isolate(publisher uuid, lanes smallint[], t
                                              kinds smallint[], positions bigint[], seqs bigint[],
                                              streams smallint[], causes smallint[], reasons text[])
 RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     ignored text := set_config('synchronous_commit', 'off', true);
     releasable bigint[];

@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION @schema@._mark_sent(boot bigint, stream smallint, era integer, row_ids tid[],
                                                positions bigint[], events bigint[], generations integer[],
                                                epochs integer[], stream_seqs bigint[]) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     -- A mark that a crash takes back is found again by read-back.
     ignored text := set_config('synchronous_commit', 'off', true);

@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION @schema@._record_found(stream smallint, era integer, 
                                                   epochs integer[], stream_seqs bigint[], created_ats timestamptz[],
                                                   read_after bigint)
 RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     seen record;
     marked bigint := 0;
