@@ -11,7 +11,7 @@ bench-tools:
 
 BENCH_RUN = PYTHONPATH=tests TEST_OUTBOXD=$(abspath $(BIN)) BENCH_TOOLS=$(BENCH_TOOLS) $(PYTHON)
 
-bench: bench-tools ## The benchmark; BENCH='drain latency --events 200000' runs a part
+bench: bench-tools nats-servers ## The benchmark; BENCH='drain latency --events 200000 --rounds 1' runs a part
 	@$(BENCH_RUN) tests/bench/bench.py $(BENCH)
 
 soak: bench-tools ## Thirty minutes of steady load with pruning on; SOAK='--minutes 5' is shorter

@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Iterator, NamedTuple, Optional
+from typing import Any, Callable, Iterator, NamedTuple, Optional
 
 from support import Lab
 from support.env import Env
@@ -37,13 +37,12 @@ class Backlog(NamedTuple):
     database: str
     events: int
     aggregates: int
+    binary: Optional[Path] = None  # that installed it, unless that is the one under test
 
 
 class Drain(NamedTuple):
     rate: float
     peak_mb: float
-    wal_bytes: float  # for each event, as is the next
-    disk_bytes: float
 
 
 def tool(*arguments: Any) -> str:
@@ -51,31 +50,37 @@ def tool(*arguments: Any) -> str:
                           timeout=3600).stdout
 
 
-def add_events(env: Env, first: int, count: int, aggregates: int, size: int = PAYLOAD) -> None:
-    """Writes the rows that `count` emits would, going round the aggregates, many times faster."""
-    start = env.one("SELECT nextval('outbox.position')") - first
+def fill(env: Env, count: int, aggregates: int, size: int) -> None:
+    """Writes the rows that `count` emits would, each in its own transaction and going round the aggregates, many times
+    faster. The outbox must be empty."""
+    start = env.one("SELECT nextval('outbox.position')")
+    values = {
+        "id": f"{start} + n", "ref": f"n % {aggregates} + 1", "seq": f"n / {aggregates} + 1",
+        "created_at": "clock_timestamp()", "event_id": "gen_random_uuid()", "aggregate_type": "'order'",
+        "aggregate_id": f"n % {aggregates}", "event_type": "'changed'",
+        "payload": f"(SELECT convert_to({payload_sql(size)}, 'UTF8'))"}
+    if env.sql("SELECT FROM pg_attribute WHERE attrelid = 'outbox.event'::regclass AND attname = 'txid'"):
+        values["txid"] = "n + 1"
     env.sql(f"""
+        SET LOCAL maintenance_work_mem = '1GB';
         INSERT INTO outbox.counter (ref, last_seq, xact, burst, aggregate_type, aggregate_id)
-        SELECT a + 1, ({first + count} - a + {aggregates - 1}) / {aggregates}, '1', 1, 'order', a
-        FROM generate_series(0, {aggregates - 1}) a
-        ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE SET last_seq = excluded.last_seq;
+        SELECT a + 1, ({count} - a + {aggregates - 1}) / {aggregates}, '1', 1, 'order', a
+        FROM generate_series(0, {aggregates - 1}) a;
         -- No drain reads this index, and filling it row by row would take most of the time.
         ALTER TABLE outbox.event DROP CONSTRAINT event_event_id_key;
-        WITH added AS (
-            INSERT INTO outbox.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type,
-                                      payload)
-            SELECT {start} + n, n % {aggregates} + 1, n / {aggregates} + 1, clock_timestamp(), gen_random_uuid(),
-                   'order', n % {aggregates}, 'changed', (SELECT convert_to({payload_sql(size)}, 'UTF8'))
-            FROM generate_series({first}::bigint, {first + count - 1}) n RETURNING id, ref, seq)
-        INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
-        SELECT id, id, ref, seq, {size}, outbox._lane_of(ref) FROM added;
+        INSERT INTO outbox.event ({", ".join(values)})
+        SELECT {", ".join(values.values())} FROM generate_series(0::bigint, {count - 1}) n;
         ALTER TABLE outbox.event ADD UNIQUE (event_id);
-        SELECT setval('outbox.position', {start + first + count}), setval('outbox.counter_ref', {aggregates + 1})""")
+        SELECT setval('outbox.position', {start + count}), setval('outbox.counter_ref', {aggregates + 1})""")
+    if env.sql("SELECT FROM pg_tables WHERE schemaname = 'outbox' AND tablename = 'queue'"):  # as in 0.1.0
+        lane_of = env.one("SELECT coalesce(to_regproc('outbox.lane_of'), to_regproc('outbox._lane_of'))::text")
+        env.sql(f"""INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
+                    SELECT id, id, ref, seq, {size}, {lane_of}(ref) FROM outbox.event ORDER BY id""")
     env.sql("VACUUM ANALYZE")
 
 
-def wal_since(env: Env, lsn: str) -> float:
-    return env.one("SELECT (pg_current_wal_insert_lsn() - %s::pg_lsn)::float8", [lsn])
+def wal_position(env: Env) -> int:
+    return env.one("SELECT (pg_current_wal_insert_lsn() - '0/0')::bigint")
 
 
 def peak_mb(pid: int) -> float:
@@ -96,31 +101,52 @@ def follow(process: Publisher) -> float:
 
 
 def cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    """Of the threads that it has now. Clock ticks would be too coarse for an idle process."""
+    return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+
+
+def move_in(env: Env) -> None:
+    """Makes a copy the outbox's home. Its first publisher then listens for the original for a while, which is no part
+    of a drain. So one does that now, when there is no stream to send to."""
+    env.configure(create_stream="false")
+    env.run("confirm", "moved")
+    publisher = env.start()
+    publisher.wait_for(lambda: env.one("SELECT outbox._home_standing() = 'home'"), "the home check")
+    publisher.stop()
+    env.configure(create_stream="true")
 
 
 class Rig:
     """One PostgreSQL with its default settings. Every run gets a new nats-server and a new copy of its backlog."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, nats_version: Optional[str] = None) -> None:
         self.lab = lab
         self.pg = lab.postgres(fsync=True, settings={
             "shared_buffers": "128MB", "max_prepared_transactions": 0, "wal_keep_size": 0})
+        self._nats_version = nats_version
+        self._kept: dict[tuple, Backlog] = {}
+
+    def _create_stream(self, nats: Nats) -> None:
+        """As outboxd would, and the same for every contender."""
+        nats.client().create_stream("OUTBOX", ["outbox.>"], num_replicas=len(nats.nodes),
+                                    **({"allow_atomic": True} if nats.version >= (2, 12) else {}))
 
     @contextlib.contextmanager
     def broker(self, nodes: int = 1) -> Iterator[Nats]:
         with Lab() as lab:
-            nats = lab.nats(nodes=nodes)
-            nats.client().create_stream("OUTBOX", ["outbox.>"], num_replicas=nodes)
+            nats = lab.nats(nodes=nodes, version=self._nats_version)
+            self._create_stream(nats)
             yield nats
 
-    def backlog(self, events: int, aggregates: int = AGGREGATES, size: int = PAYLOAD) -> Backlog:
-        with self.broker() as nats:
-            env = self.lab.env(pg=self.pg, nats=nats)
-            add_events(env, 0, events, aggregates, size)
-            env.close()
-        return Backlog(env.database, events, aggregates)
+    def backlog(self, events: int, aggregates: int = AGGREGATES, size: int = PAYLOAD,
+                binary: Optional[Path] = None) -> Backlog:
+        backlog = Backlog(self.pg.create_database(), events, aggregates, binary)
+        with Lab() as lab:
+            env = self._open(lab, backlog.database, lab.nats(start=False), binary)
+            env.run("migrate")
+            if events > 0:
+                fill(env, events, aggregates, size)
+        return backlog
 
     def plain_backlog(self, events: int) -> Backlog:
         database = self.pg.create_database()
@@ -131,37 +157,44 @@ class Rig:
         self.pg.sql("VACUUM ANALYZE", database=database)
         return Backlog(database, events, AGGREGATES)
 
+    def kept(self, make: Callable[..., Backlog], *arguments: Any) -> Backlog:
+        """Made once for the whole benchmark, so it must be staged as a copy."""
+        if (make, arguments) not in self._kept:
+            self._kept[make, arguments] = make(*arguments)
+        return self._kept[make, arguments]
+
+    def _open(self, lab: Lab, database: str, nats: Nats, binary: Optional[Path]) -> Env:
+        return lab.own(Env(self.pg, database, nats, lab.outboxd(self.pg.url(database), nats.url, binary)))
+
     @contextlib.contextmanager
     def stage(self, backlog: Backlog, nodes: int = 1, copy: bool = True) -> Iterator[Env]:
         database = f"run_{time.time_ns()}" if copy else backlog.database
         if copy:
             strategy = "STRATEGY FILE_COPY" if self.pg.major_version >= 15 else ""
             self.pg.sql(f"CREATE DATABASE {database} TEMPLATE {backlog.database} {strategy}")
-        self.pg.sql("CHECKPOINT")
-        with self.broker(nodes) as nats, Lab() as lab:
-            env = lab.own(Env(self.pg, database, nats, lab.outboxd(self.pg.url(database), nats.url)))
-            if copy and env.one("SELECT to_regnamespace('outbox') IS NOT NULL"):  # the plain relay's has none
-                env.run("confirm", "moved")
+        with Lab() as lab:
+            env = self._open(lab, database, lab.nats(nodes=nodes, version=self._nats_version), backlog.binary)
+            if copy and env.one("SELECT to_regproc('outbox.confirm') IS NOT NULL"):
+                move_in(env)
+            self._create_stream(env.nats)
+            self.pg.sql("CHECKPOINT")
             yield env
         self.pg.drop_database(database)
 
-    def ceiling(self, events: int, headers: str = "usual", size: int = PAYLOAD, nodes: int = 1) -> float:
+    def ceiling(self, events: int, size: int = PAYLOAD, nodes: int = 1) -> float:
         with self.broker(nodes) as nats:
-            return events / float(tool("ceiling", nats.url.split(",")[0], events, AGGREGATES, size, headers))
+            return events / float(tool("ceiling", nats.url.split(",")[0], events, AGGREGATES, size))
 
-    def drain(self, backlog: Backlog, nodes: int = 1, copy: bool = True) -> Drain:
+    def drain(self, backlog: Backlog, nodes: int = 1, copy: bool = True, publishers: int = 1) -> Drain:
         with self.stage(backlog, nodes, copy) as env:
-            return timed_drain(env, backlog.events, backlog.aggregates)
+            return timed_drain(env, backlog, publishers)
 
 
-def timed_drain(env: Env, events: int, aggregates: int, total: Optional[int] = None) -> Drain:
-    """From the start of the process to its exit. Then the stream is checked for completeness and order."""
-    lsn = env.one("SELECT pg_current_wal_insert_lsn()::text")
+def timed_drain(env: Env, backlog: Backlog, publishers: int = 1) -> Drain:
+    """From the start of the first process to the exit of the last. Then the stream is checked for completeness and
+    order."""
     began = time.perf_counter()
-    peak = follow(env.start("--drain", "--timeout", "1h"))
+    peak = max(map(follow, [env.start("--drain", "--timeout", "1h") for _ in range(publishers)]))
     seconds = time.perf_counter() - began
-    wal = wal_since(env, lsn)
-    disk = env.one("SELECT sum(pg_total_relation_size(t))::float8 "
-                   "FROM unnest('{outbox.event, outbox.receipt}'::regclass[]) t")
-    tool("check", env.nats.url.split(",")[0], total or events, aggregates)
-    return Drain(events / seconds, peak, wal / events, disk / (total or events))
+    tool("check", env.nats.url.split(",")[0], backlog.events, backlog.aggregates)
+    return Drain(backlog.events / seconds, peak)

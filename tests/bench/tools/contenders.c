@@ -130,7 +130,6 @@ int run_ceiling(char **arguments)
     static struct window window;
     int length = (int)to_number(arguments[3]);
     long aggregates = to_number(arguments[2]);
-    bool packed = strcmp(arguments[4], "packed") == 0;
     char *payload = make_payload(length);
     open_window(&window, arguments[0]);
     int64_t began_us = wall_us();
@@ -139,7 +138,7 @@ int run_ceiling(char **arguments)
         invent(&made, index, aggregates, payload, length);
         /* Waking for each acknowledgement would slow it down. */
         await(&window, IN_FLIGHT - 1, IN_FLIGHT * 3 / 4);
-        publish(&window, &made.event, packed);
+        publish(&window, &made.event, true);
     }
     await(&window, 0, 0);
     free(payload);
@@ -156,7 +155,7 @@ int run_serial(char **arguments)
     for (long index = 0, count = to_number(arguments[1]); index < count; index++) {
         struct invention made;
         invent(&made, index, 1, payload, length);
-        natsMsg *message = make_message(&made.event, NULL, false);
+        natsMsg *message = make_message(&made.event, NULL, true);
         need_nats(js_PublishMsg(NULL, jetstream, message, NULL, NULL));
         natsMsg_Destroy(message);
     }

@@ -57,7 +57,7 @@ int main(int argc, char **argv)
         int count;
         int (*run)(char **arguments);
     } tools[] = {
-        {"ceiling", "NATS_URL EVENTS AGGREGATES PAYLOAD_BYTES usual|packed", 5, run_ceiling},
+        {"ceiling", "NATS_URL EVENTS AGGREGATES PAYLOAD_BYTES", 4, run_ceiling},
         {"serial", "NATS_URL EVENTS PAYLOAD_BYTES", 3, run_serial},
         {"plain", "NATS_URL DATABASE_URL", 2, run_plain},
         {"check", "NATS_URL EVENTS AGGREGATES", 3, run_check},
