@@ -3,12 +3,36 @@
 
 #include <stdlib.h>
 
+enum {
+    REQUEST_ARRAYS = 10,
+    ITEMS_LEAST = 16,
+};
+
 static struct numbers *request_array(struct fetch_request *request, size_t index)
 {
     struct numbers *const arrays[] = {
         &request->lanes,        &request->scan_from, &request->known, &request->unwanted,   &request->causes,
         &request->cause_limits, &request->survey,    &request->refs,  &request->after_seqs, &request->quotas};
-    return index < COUNT_OF(arrays) ? arrays[index] : NULL;
+    _Static_assert(COUNT_OF(arrays) == REQUEST_ARRAYS, "each array needs its room");
+    return arrays[index];
+}
+
+/* Lays out the arrays that hold nothing while the relay is empty and asks nothing, in one mapping. */
+static void map_workspace(struct relay *relay)
+{
+    size_t items = (size_t)relay->limits.items;
+    size_t numbers = MAX_OF(items, 256);
+    size_t buckets = relay->bucket_mask + 1;
+    relay->workspace_bytes = items * (sizeof *relay->items + sizeof(void *)) +
+                             buckets * sizeof *relay->buckets + REQUEST_ARRAYS * numbers * sizeof(int64_t) +
+                             (size_t)relay->limits.batch * sizeof *relay->query.changes;
+    relay->items = memory_map(relay->workspace_bytes);
+    relay->buckets = (void *)(relay->items + items);
+    relay->query.marks = (void *)(relay->buckets + buckets);
+    int64_t *next = (void *)(relay->query.marks + items);
+    for (size_t i = 0; i < REQUEST_ARRAYS; i++, next += numbers)
+        request_array(&relay->query.request, i)->at = next;
+    relay->query.changes = (void *)next;
 }
 
 struct relay *relay_create(const struct relay_limits *limits, relay_free_message *free_message)
@@ -16,14 +40,13 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
     REQUIRE(limits->items <= 65536 && limits->batch <= limits->items &&
             limits->max_active <= limits->items / 2);
     struct relay *relay = memory_zeroed(1, sizeof *relay);
-    relay->limits = *limits;
+    relay->limits = relay->full = *limits;
     relay->free_message = free_message;
-    relay->items = memory_zeroed((size_t)limits->items, sizeof *relay->items);
     for (relay->bucket_mask = 1; relay->bucket_mask < (size_t)limits->items;)
         relay->bucket_mask = relay->bucket_mask * 2 + 1;
-    relay->buckets = memory_zeroed(relay->bucket_mask + 1, sizeof *relay->buckets);
-    relay->readings = memory_zeroed(RELAY_LANES_MAX, sizeof *relay->readings);
-    relay->doubts = memory_zeroed((size_t)limits->items / 2, sizeof *relay->doubts);
+    map_workspace(relay);
+    relay->readings = memory_map(RELAY_LANES_MAX * sizeof *relay->readings);
+    relay->doubts = memory_map((size_t)limits->items * sizeof *relay->doubts);
     TAILQ_INIT(&relay->unused);
     TAILQ_INIT(&relay->live);
     TAILQ_INIT(&relay->stored);
@@ -37,11 +60,6 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
         TAILQ_INIT(&relay->streams[i].in_flight);
         relay->streams[i].doubt_from = relay->streams[i].unlisted_from = RELAY_NEVER;
     }
-    struct fetch_request *request = &relay->query.request;
-    for (size_t i = 0; request_array(request, i) != NULL; i++)
-        request_array(request, i)->at = memory_zeroed((size_t)MAX_OF(limits->items, 256), sizeof(int64_t));
-    relay->query.marks = memory_zeroed((size_t)limits->items, sizeof *relay->query.marks);
-    relay->query.changes = memory_zeroed((size_t)limits->batch, sizeof *relay->query.changes);
     return relay;
 }
 
@@ -50,17 +68,45 @@ void relay_destroy(struct relay *relay)
     relay_reset(relay);
     if (relay->query_running)
         relay_end_query(relay, false, 0);
-    for (size_t i = 0; request_array(&relay->query.request, i) != NULL; i++)
-        free(request_array(&relay->query.request, i)->at);
-    free((void *)relay->query.marks);
-    free(relay->query.changes);
     for (int stream = 1; stream < relay->stream_top; stream++)
         free(relay->streams[stream].groups);
-    free(relay->doubts);
-    free(relay->readings);
-    free(relay->buckets);
-    free(relay->items);
+    memory_unmap(relay->doubts, (size_t)relay->full.items * sizeof *relay->doubts);
+    memory_unmap(relay->readings, RELAY_LANES_MAX * sizeof *relay->readings);
+    memory_unmap(relay->items, relay->workspace_bytes);
     free(relay);
+}
+
+bool relay_set_share(struct relay *relay, int share)
+{
+    const struct relay_limits *full = &relay->full;
+    struct relay_limits *limits = &relay->limits;
+    /* A query was planned for the old limits, and its rows must fit. */
+    if (relay->query_running)
+        return false;
+    limits->items = MAX_OF(full->items * share / RELAY_SHARES, MIN_OF(full->items, ITEMS_LEAST));
+    limits->bytes = full->bytes * (size_t)limits->items / (size_t)full->items;
+    limits->batch = MAX_OF(1, full->batch * limits->items / full->items);
+    limits->in_flight = MAX_OF(1, full->in_flight * limits->items / full->items);
+    limits->per_aggregate = MIN_OF(full->per_aggregate, limits->items / 2);
+    limits->max_active =
+        MAX_OF(full->max_active * limits->items / full->items, MAX_OF(1, relay->active_count));
+    return true;
+}
+
+int relay_share_used(const struct relay *relay)
+{
+    size_t items = (size_t)relay->item_count * RELAY_SHARES, bytes = relay->bytes * RELAY_SHARES;
+    size_t full_items = (size_t)relay->full.items, full_bytes = relay->full.bytes;
+    return (int)MAX_OF((items + full_items - 1) / full_items, (bytes + full_bytes - 1) / full_bytes);
+}
+
+void relay_shed_memory(struct relay *relay)
+{
+    if (relay->query_running || !relay_is_empty(relay))
+        return;
+    memory_clear(relay->items, relay->workspace_bytes);
+    relay->items_touched = 0;
+    TAILQ_INIT(&relay->unused);
 }
 
 void relay_reset(struct relay *relay)

@@ -178,7 +178,7 @@ struct horizon {
 };
 
 struct relay {
-    struct relay_limits limits;
+    struct relay_limits limits, full; /* its share of the full ones */
     relay_free_message *free_message;
     bool paused;
     int64_t lease_until_us;
@@ -192,7 +192,8 @@ struct relay {
     int batching_streams;
     struct horizon horizon;
 
-    struct item *items;
+    struct item *items; /* the start of the workspace */
+    size_t workspace_bytes;
     int items_touched; /* the rest of the pool has never been used, and costs no memory */
     struct item_list unused, live, stored, marking;
     int item_count, stored_count;

@@ -157,6 +157,12 @@ static void step(struct world *world, int index)
         expect(world, relay_in_flight(publisher->relay) <= STREAMS * world->limits.in_flight * 2,
                "the window is bounded");
     }
+    if (fault(world, 300))
+        relay_set_share(publisher->relay, 1 + (int)pick(world, RELAY_SHARES));
+    else if (!world->faults)
+        relay_set_share(publisher->relay, RELAY_SHARES);
+    if (fault(world, 100))
+        relay_shed_memory(publisher->relay);
     const struct relay_query *query = relay_next_query(publisher->relay, world->now_us);
     if (query != NULL) {
         publisher->query = query;

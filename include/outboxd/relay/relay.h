@@ -11,8 +11,8 @@
 #include <stddef.h>
 
 #define RELAY_LANES_MAX 256
-#define RELAY_STREAMS_MAX 256              /* ids from 1 */
-#define RELAY_TICKET_MAX (UINT64_MAX >> 8) /* the bits above are left to the driver */
+#define RELAY_STREAMS_MAX 256               /* ids from 1 */
+#define RELAY_TICKET_MAX (UINT64_MAX >> 14) /* the bits above are left to the driver */
 #define RELAY_NEVER INT64_MAX
 
 struct relay_limits {
@@ -48,6 +48,13 @@ struct relay;
 /* It starts with no lanes and no lease. */
 struct relay *relay_create(const struct relay_limits *limits, relay_free_message *free_message);
 void relay_destroy(struct relay *relay);
+/* Relays that have one budget between them count it in shares. This scales the limits to so many, unless a
+ * query is under way. What it holds beyond them stays until it is settled. */
+#define RELAY_SHARES 64
+bool relay_set_share(struct relay *relay, int share);
+int relay_share_used(const struct relay *relay);
+/* If it is empty and no query is under way, gives back the pages that it has used. */
+void relay_shed_memory(struct relay *relay);
 /* Forgets all deliveries, lanes and the commit horizon. The result of a query under way will be ignored. */
 void relay_reset(struct relay *relay);
 /* Forgets the deliveries that were not sent yet, to fetch them again. */
