@@ -1,6 +1,7 @@
 #include "outboxd/http/monitor.h"
 
 #include "history.h"
+#include "lookups.h"
 #include "outboxd/base/asset.h"
 #include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
@@ -30,13 +31,16 @@ struct monitor {
     int64_t status_at_ms;
     cJSON *arriving; /* only the background job touches it, until keep_status */
     _Atomic int64_t viewed_until_ms;
-    struct history *history; /* these two only with the page */
+    struct history *history; /* these three only with the page */
+    struct lookups *lookups;
     struct event *ticker;
 };
 
 static bool read_status(struct job_run *run)
 {
     struct monitor *monitor = run->argument;
+    if (monitor->lookups != NULL)
+        lookups_run(monitor->lookups, run);
     int64_t start_ms = clock_now_ms();
     monitor->arriving = store_status(store_on_async(run->async), EVENTS_LISTED, &run->error);
     int64_t end_ms = clock_now_ms();
@@ -148,11 +152,19 @@ static int answer_page_data(void *argument, struct buffer *body)
     return HTTP_OK;
 }
 
+static int answer_lookup(void *argument, struct buffer *body)
+{
+    struct monitor *monitor = argument;
+    monitor->viewed_until_ms = clock_now_ms() + 2 * REFRESH_MS;
+    return lookups_answer(monitor->lookups, monitor->server, body);
+}
+
 /* The page's routes come first, so that they can be left out. */
-#define PAGE_ROUTES 2
+#define PAGE_ROUTES 3
 static const struct http_route routes[] = {
     {"/", "text/html; charset=utf-8", true, answer_page},
     {"/page.json", "application/json", true, answer_page_data},
+    {"/explain.json", "application/json", true, answer_lookup},
     {"/healthz", "text/plain; charset=utf-8", false, answer_health},
     {"/readyz", "text/plain; charset=utf-8", false, answer_ready},
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", false, answer_metrics},
@@ -172,6 +184,7 @@ struct monitor *monitor_open(struct event_base *base, const struct stats *stats,
     }
     if (with_page) {
         monitor->history = memory_zeroed(1, sizeof *monitor->history);
+        monitor->lookups = lookups_new();
         monitor->ticker = evtimer_new(base, on_tick, monitor);
         REQUIRE(monitor->ticker != NULL);
         on_tick(-1, 0, monitor);
@@ -188,6 +201,7 @@ void monitor_close(struct monitor *monitor)
         event_free(monitor->ticker);
     cJSON_Delete(monitor->status);
     cJSON_Delete(monitor->arriving);
+    lookups_free(monitor->lookups);
     free(monitor->history);
     free(monitor);
 }

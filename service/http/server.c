@@ -5,12 +5,14 @@
 #include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/task.h"
+#include "query.h"
 
 #include <errno.h>
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -37,6 +39,7 @@ struct http_server {
     void *argument;
     bool on_loopback;
     bool sensitive_stays_local;
+    struct evkeyvalq parameters;  /* while a route answers */
     TAILQ_HEAD(, client) clients; /* oldest first */
     int client_count;
     /* Handed to evhttp, which makes its connection only afterwards. We hold a reference. */
@@ -125,8 +128,14 @@ static bool is_from_this_host(struct evhttp_request *request)
            strcmp(peer, "::ffff:127.0.0.1") == 0;
 }
 
-static int route_request(const struct http_server *server, struct evhttp_request *request,
-                         struct buffer *body, const char **content_type)
+const char *http_parameter(const struct http_server *server, const char *name)
+{
+    const char *value = evhttp_find_header(&server->parameters, name);
+    return value != NULL && *value != '\0' ? value : NULL;
+}
+
+static int route_request(struct http_server *server, struct evhttp_request *request, struct buffer *body,
+                         const char **content_type)
 {
     if ((evhttp_request_get_command(request) & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)) == 0) {
         evhttp_add_header(evhttp_request_get_output_headers(request), "Allow", "GET, HEAD");
@@ -148,7 +157,12 @@ static int route_request(const struct http_server *server, struct evhttp_request
             return HTTP_FORBIDDEN;
         }
         *content_type = route->content_type;
-        return route->answer(server->argument, body);
+        /* A query that cannot be read leaves no parameters, so a probe may have any. */
+        evhttp_parse_query_str(evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request)),
+                               &server->parameters);
+        int status = route->answer(server->argument, body);
+        evhttp_clear_headers(&server->parameters);
+        return status;
     }
     buffer_add_text(body, "not found; there are:");
     for (const struct http_route *route = server->routes; route->path != NULL; route++)

@@ -1,5 +1,6 @@
 """The status page, in a real browser."""
 
+import json
 import shlex
 
 import pytest
@@ -76,3 +77,34 @@ def test_the_page_works_before_there_is_a_database(lab, browser):
     browser.open(f"http://127.0.0.1:{lab.outboxd().start('--ui', listen=True).port}/")
     wait_until(lambda: "cannot use PostgreSQL" in browser.text("#verdict"), "the fault")
     assert browser.text("#backlog") == "–" and browser.console() == []
+
+
+def test_the_page_explains_an_event_and_an_aggregate(env, browser):
+    def look_up(**fields):
+        for name, value in fields.items():
+            browser.evaluate(f"(input => {{ input.value = {json.dumps(value)};"
+                             " input.dispatchEvent(new Event('input', {bubbles: true})) })"
+                             f"(document.querySelector('[name={name}]'))")
+        browser.evaluate("document.querySelector('#lookup button').click()")
+        return wait_until(lambda: "Looking" not in (text := browser.text("#found")) and text, "the answer")
+
+    env.js.create_stream(max_msg_size=2000)
+    env.js.create_consumer("OUTBOX", "billing")
+    env.js.create_consumer("OUTBOX", "search")
+    _, parked, waiting = (env.emit("order", MARKUP, kind, {"pad": "secret" * size})
+                          for kind, size in (("placed", 1), ("scanned", 500), ("shipped", 1)))
+    browser.open(f"http://127.0.0.1:{env.start('--ui', listen=True).port}/")
+    env.wait_state(parked, "parked")
+    env.js.ack(env.js.fetch("OUTBOX", "billing", 1, wait=10)[0])
+    wait_until(lambda: env.states().get("sent"), "the first event")
+
+    assert "It waits behind #2" in look_up(event_id=waiting) and "placed" not in browser.text("#found")
+    text = look_up(aggregate_type="order", aggregate_id=MARKUP)
+    assert all(part in text for part in (MARKUP, "OUTBOX at sequence 1", "billing passed", "search behind"))
+    assert "secret" not in text and browser.evaluate("document.images.length") == 0
+    assert browser.text("#found code") == f"outboxd retry {parked}"
+    browser.emulate(380, 800, "dark")
+    assert browser.evaluate("document.documentElement.scrollWidth") <= 380
+    assert "No event was ever committed" in look_up(aggregate_id="none")
+    assert browser.console() == []
+    assert "must be a UUID" in look_up(event_id="42")
