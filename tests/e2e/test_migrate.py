@@ -125,9 +125,8 @@ def test_the_lane_count_is_fixed_at_installation(empty):
 
 
 def truncate_everything(env):
-    """A running publisher locks the tables in another order. If the two deadlock, it is the one to give way."""
     tables = env.one("SELECT string_agg('outbox.' || tablename, ', ') FROM pg_tables WHERE schemaname = 'outbox'")
-    env.sql(f"SET LOCAL deadlock_timeout = '1min'; TRUNCATE {tables} RESTART IDENTITY")
+    env.sql(f"TRUNCATE {tables} RESTART IDENTITY")
 
 
 def test_it_puts_back_the_rows_that_a_truncation_took(lab):
