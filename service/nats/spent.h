@@ -1,5 +1,6 @@
-/* Messages that are done with. nats.c wakes a thread of its own to free each one that is destroyed,
- * so they are saved up, and it gets many at once. For one thread at a time; starts zeroed. */
+/* Messages that are done with. nats.c wakes a thread of its own to free each one that is destroyed, which
+ * costs wake-ups and defeats malloc's caches. So they are freed in place where the library allows it, and are
+ * otherwise saved up, so that it gets many at once. For one thread at a time; starts zeroed. */
 #pragma once
 
 #include <nats/nats.h>
