@@ -15,6 +15,8 @@ enum {
      * write cannot block. */
     DIRECT_BYTES = 12288,
     FRAME_BYTES = 64,
+    PREFETCH_BYTES = 768,
+    CACHE_LINE_BYTES = 64,
     /* Replies that come in a burst wake the loop once for this many. */
     REPLY_BATCH = 512,
     /* A server that reads slowly but steadily gets no more than this queued for it. */
@@ -261,7 +263,11 @@ static void dispatch(struct sender *sender, struct broker *broker, struct buffer
 {
     const struct parcel *parcel = (const struct parcel *)parcels->data;
     struct scratch scratch = {0};
-    for (size_t i = 0; i < parcels->length / sizeof *parcel; i++) {
+    size_t count = parcels->length / sizeof *parcel;
+    for (size_t i = 0; i < count; i++) {
+        /* The loop wrote it thousands of messages ago, and often on another core. */
+        for (size_t at = 0; i + 1 < count && at < PREFETCH_BYTES; at += CACHE_LINE_BYTES)
+            __builtin_prefetch((const char *)parcel[i + 1].message + at);
         natsStatus status = broker != NULL && clock_now_ms() < parcel[i].not_after_ms
                                 ? publish(broker, &parcel[i], &scratch)
                                 : NATS_OK;

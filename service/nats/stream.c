@@ -27,6 +27,7 @@ bool stream_describe(struct broker *broker, const char *stream, struct stream_in
     info->last_seq = json_int(state, "last_seq");
     info->messages = json_int(state, "messages");
     info->duplicate_window_ms = json_int(config, "duplicate_window") / 1000000;
+    info->subjects = json_member(config, "subjects");
     info->readable = retention != NULL && strcmp(retention, "limits") == 0;
     info->compacted = json_int(config, "max_msgs_per_subject") > 0;
     return true;
@@ -40,7 +41,7 @@ void stream_info_free(struct stream_info *info)
 
 bool stream_covers(const struct stream_info *info, const char *subject)
 {
-    const cJSON *subjects = json_member(json_member(info->json, "config"), "subjects");
+    const cJSON *subjects = info->json != NULL ? info->subjects : NULL;
     const cJSON *filter;
     cJSON_ArrayForEach (filter, subjects) {
         if (cJSON_IsString(filter) && message_filter_covers(filter->valuestring, subject))

@@ -20,10 +20,11 @@ struct stream_info {
     int64_t last_seq;
     int64_t messages;
     int64_t duplicate_window_ms;
-    bool readable;   /* limits retention: reading it takes nothing away, and it keeps what it stored */
-    bool compacted;  /* it keeps a limited number of messages per subject */
-    int batch_price; /* for relay_allow_batches; 0 unless batches_examine has raised it */
-    cJSON *json;     /* the whole reply */
+    bool readable;         /* limits retention: reading it takes nothing away, and it keeps what it stored */
+    bool compacted;        /* it keeps a limited number of messages per subject */
+    int batch_price;       /* for relay_allow_batches; 0 unless batches_examine has raised it */
+    const cJSON *subjects; /* in json */
+    cJSON *json;           /* the whole reply */
 };
 
 /* On success, free the result with stream_info_free. */
