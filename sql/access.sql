@@ -38,7 +38,7 @@ LANGUAGE sql IMMUTABLE AS $$
          '{accepted}'),
         ('{operator, publisher}',
          '{access_problems, config, erasure_status, reconcile_status, replay_status, retention_status, snapshot_holders,
-           status, tracking_problems, verify_status, _declare_loss, _mend_loss, _prune_floors, _prune_plan,
+           status, tracking_problems, verify_status, _declare_loss, _explain, _mend_loss, _prune_floors, _prune_plan,
            _prune_preview, _prune_report, _prune_step, _receipt_before, _topology, _verify_begin, _verify_carry,
            _verify_checksum, _verify_count, _verify_discard, _verify_excuse, _verify_expired, _verify_findings,
            _verify_finish, _verify_given_up, _verify_judge, _verify_messages, _verify_order, _verify_receipts,
