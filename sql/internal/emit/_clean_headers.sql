@@ -4,6 +4,7 @@
 CREATE OR REPLACE FUNCTION @schema@._clean_headers(headers jsonb) RETURNS jsonb
 LANGUAGE plpgsql AS $$
 DECLARE
+    printed text COLLATE "C" := headers::text;
     entry record;
     label text;
     problem text;
@@ -11,7 +12,11 @@ DECLARE
     entries integer := 0;
     bytes bigint := 0;
 BEGIN
-    IF jsonb_typeof(headers) = 'null' THEN
+    -- A few lower-case names with ASCII strings, such as a trace context, pass on one test.
+    IF octet_length(printed) < 512 AND printed !~ '[Nn]ats-|"ce-|"content-type"'
+       AND printed ~ '^[{]("[a-z0-9_-]+": "[]!#-[^-~][] !#-[^-~]*"(, |[}]$))+$' THEN
+        RETURN headers;
+    ELSIF jsonb_typeof(headers) = 'null' THEN
         RETURN NULL;
     ELSIF jsonb_typeof(headers) <> 'object' THEN
         PERFORM @schema@._reject('headers', format('must be a JSON object, not a JSON %s', jsonb_typeof(headers)));

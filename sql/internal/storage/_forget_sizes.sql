@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION @schema@._forget_sizes() RETURNS void
 LANGUAGE plpgsql AS $$
 BEGIN
     DELETE FROM @schema@.transaction_size t WHERE NOT EXISTS (SELECT FROM @schema@.event e WHERE e.txid = t.txid);
-    PERFORM set_config('@schema@.counted', '{}', false)
+    PERFORM set_config('@schema@.counted', '0', true)
     WHERE NOT EXISTS (SELECT FROM @schema@.event e WHERE e.txid = (SELECT @schema@._own_txid()));
 END
 $$;

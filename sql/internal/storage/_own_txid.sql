@@ -2,5 +2,5 @@
 -- so each run of a server scrambles it in another way. Written to be inlined.
 CREATE OR REPLACE FUNCTION @schema@._own_txid() RETURNS bigint
 LANGUAGE sql STABLE AS $$
-    SELECT pg_current_xact_id()::text::bigint # hashfloat8extended(date_part('epoch', pg_postmaster_start_time()), 0)
+    SELECT txid_current() # @schema@._run_key()
 $$;

@@ -1,6 +1,6 @@
 -- Finds in the tables what _count_events noted for the calling transaction, after RESET ALL has cleared that. Pools
 -- reset between transactions, so the answer NULL, for no event, must be cheap and read no index under SERIALIZABLE.
-CREATE OR REPLACE FUNCTION @schema@._recount_events() RETURNS bigint[]
+CREATE OR REPLACE FUNCTION @schema@._recount_events() RETURNS text
 LANGUAGE plpgsql @plan_in_order@ AS $$
 DECLARE
     own_txid bigint := @schema@._own_txid();
@@ -28,11 +28,11 @@ BEGIN
 
     SELECT * INTO top FROM @schema@._transaction_of(own_txid);
     IF FOUND THEN
-        RETURN (SELECT ARRAY[own_txid, top.size + count(*), top.first_id, coalesce(max(e.id), top.last_id)]
+        RETURN (SELECT concat_ws(' ', top.first_id, coalesce(max(e.id), top.last_id), top.size + count(*))
                 FROM @schema@.event e WHERE top.deferred AND e.id > top.last_id AND e.id <= drawn AND e.txid = own_txid);
     END IF;
     -- There is one event at most. The search ends among those that are much older than the transaction.
-    RETURN (SELECT ARRAY[own_txid, 1, last.id, last.id]
+    RETURN (SELECT last.id::text
             FROM (SELECT e.id, e.txid FROM @schema@.event e
                   WHERE e.id <= drawn AND (e.txid = own_txid OR e.created_at < now() - interval '10 minutes')
                   ORDER BY e.id DESC LIMIT 1) last

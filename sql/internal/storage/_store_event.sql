@@ -11,47 +11,50 @@ CREATE OR REPLACE FUNCTION @schema@._store_event(aggregate_type text, aggregate_
 LANGUAGE plpgsql AS $$
 DECLARE
     own_id uuid := coalesce(event_id, gen_random_uuid());
+    own_headers jsonb := CASE WHEN headers IS NOT NULL THEN nullif(headers, '{}')
+                              WHEN current_setting('@schema@.headers', true) <> ''
+                              THEN @schema@._with_default_headers(NULL) END;
+    counted text := @schema@._counted_events();
     own_ref bigint;
     own_seq bigint;
     own_time timestamptz;
     own_pos bigint;
-    own_txid bigint := @schema@._own_txid();
-    counted bigint[] := @schema@._counted_events();
-    past_burst boolean := false;
-    must_notify boolean;
-    ignored boolean := @schema@._keep_in_step();
+    past_burst boolean;
+    numbered record;
 BEGIN
-    headers := CASE WHEN headers IS NULL AND current_setting('@schema@.headers', true) <> ''
-                    THEN @schema@._with_default_headers(NULL) ELSE nullif(headers, '{}') END;
-    IF current_setting('transaction_isolation') = 'serializable' THEN
-        SELECT c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time
-        FROM @schema@._count_serializable(aggregate_type, aggregate_id, 1) c;
-    ELSE
+    -- _count_serializable keeps in step by itself.
+    IF current_setting('transaction_isolation') <> 'serializable' AND @schema@._keep_in_step() THEN
         INSERT INTO @schema@.counter AS c (last_seq, xact, burst, last_at, aggregate_type, aggregate_id)
         VALUES (1, pg_current_xact_id(), 1, clock_timestamp(), _store_event.aggregate_type, _store_event.aggregate_id)
         ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
             SET last_seq = c.last_seq + 1, xact = excluded.xact,
-                burst = CASE WHEN c.xact = excluded.xact THEN c.burst + 1 ELSE 1 END,
+                burst = CASE WHEN c.xact = excluded.xact THEN c.burst + 1::smallint ELSE 1::smallint END,
                 last_at = @schema@._time_after(c.last_at)
             WHERE c.burst < 32
         RETURNING c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time;
-    END IF;
-    IF NOT FOUND THEN
-        SELECT * INTO own_ref, own_seq, past_burst, own_time
-        FROM @schema@._number_past_burst(aggregate_type, aggregate_id);
+        IF NOT FOUND THEN
+            numbered := @schema@._number_past_burst(aggregate_type, aggregate_id);
+            own_ref := numbered.ref;
+            own_seq := numbered.seq;
+            own_time := numbered.created_at;
+            past_burst := numbered.uncounted;
+        END IF;
+    ELSE
+        SELECT c.ref, c.last_seq, c.last_at INTO own_ref, own_seq, own_time
+        FROM @schema@._count_serializable(aggregate_type, aggregate_id, 1) c;
     END IF;
 
     -- The position is drawn under the lock, so that it rises with the number.
+    own_pos := nextval('@schema@.position');
     INSERT INTO @schema@.event (id, ref, seq, created_at, event_id, given_id, uncounted, aggregate_type,
                                 aggregate_id, event_type, payload, content_type, headers, idempotency_key, txid)
-    VALUES (nextval('@schema@.position'), own_ref, own_seq, own_time, own_id, _store_event.event_id IS NOT NULL,
-            past_burst, _store_event.aggregate_type, _store_event.aggregate_id, _store_event.event_type,
-            _store_event.payload, _store_event.content_type, _store_event.headers, scoped_key, own_txid)
-    RETURNING id, id <= pg_sequence_last_value('@schema@.bell') INTO own_pos, must_notify;
+    VALUES (own_pos, own_ref, own_seq, own_time, own_id, event_id IS NOT NULL, past_burst IS TRUE, aggregate_type,
+            aggregate_id, event_type, payload, content_type, own_headers, scoped_key, @schema@._own_txid());
     INSERT INTO @schema@.queue (pos, event, ref, seq, size, lane)
-    VALUES (own_pos, own_pos, own_ref, own_seq, @schema@._message_size(payload, headers), @schema@._lane_of(own_ref));
-    ignored := @schema@._count_events(own_txid, counted, 1, own_pos, own_pos) IS NULL;
-    IF must_notify THEN
+    VALUES (own_pos, own_pos, own_ref, own_seq, @schema@._message_size(payload, own_headers), @schema@._lane_of(own_ref));
+    counted := CASE counted WHEN '0' THEN set_config('@schema@.counted', own_pos::text, true)
+                            ELSE @schema@._count_events(counted, 1, own_pos, own_pos) END;
+    IF own_pos <= pg_sequence_last_value('@schema@.bell') THEN
         PERFORM @schema@._notify_publishers();
     END IF;
     RETURN own_id;

@@ -18,7 +18,7 @@ DECLARE
     refs bigint[];
     seqs bigint[];
     times timestamptz[];
-    earlier bigint[];
+    earlier text;
     first_pos bigint;
     last_pos bigint;
     ignored boolean;
@@ -87,7 +87,7 @@ BEGIN
     )
     SELECT min(s.id), max(s.id) INTO first_pos, last_pos FROM stored s;
     IF txids IS NULL THEN
-        PERFORM @schema@._count_events(own_txid, earlier, cardinality(refs), first_pos, last_pos);
+        PERFORM @schema@._count_events(earlier, cardinality(refs), first_pos, last_pos);
     END IF;
     IF first_pos <= pg_sequence_last_value('@schema@.bell') THEN
         PERFORM @schema@._notify_publishers();

@@ -2,12 +2,12 @@
 CREATE OR REPLACE FUNCTION @schema@._write_size() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    total bigint[] := @schema@._counted_events();
+    counted bigint[] := string_to_array(@schema@._counted_events(), ' ');
 BEGIN
     -- The row may also be one that is being loaded from a dump.
-    IF total[1] = NEW.txid AND total[2] > 1 THEN
-        INSERT INTO @schema@.transaction_size (txid, size, first_id, last_id)
-        SELECT total[1], total[2], total[3], total[4] WHERE total[1] = @schema@._own_txid() ON CONFLICT DO NOTHING;
+    IF counted[3] > 1 AND NEW.txid = @schema@._own_txid() THEN
+        INSERT INTO @schema@.transaction_size (txid, first_id, last_id, size)
+        VALUES (NEW.txid, counted[1], counted[2], counted[3]) ON CONFLICT DO NOTHING;
     END IF;
     PERFORM set_config('@schema@.size_deferred', '', true);
     RETURN NULL;
