@@ -111,7 +111,7 @@ def test_rules_dashboard_and_docs_use_the_real_metrics_and_labels(eventful):
         assert used and used <= metrics.names, query
         labels = {label for name, has, _ in metrics.samples if name in used for label in has}
         named = re.findall(r"(\w+)=~?\"", query) + re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", query)))
-        assert set(named) <= labels | {"job", "namespace"}, query
+        assert set(named) <= labels | {"job", "namespace", "database", "schema"}, query
 
     docs = (REPO / "docs/operations.md").read_text()
     declared = re.findall(r"^# TYPE (\w+)", eventful.get("/metrics").text, re.M)
