@@ -61,6 +61,9 @@ static void add_scalar(struct buffer *out, enum form form, const char *text, siz
     /* NaN and the infinities end in a letter. */
     bool number = (form == FORM_INTEGER || form == FORM_FLOAT || form == FORM_NUMERIC) && length > 0 &&
                   is_digit(text[length - 1]);
+    /* An id that was made under another type of key is no number either. */
+    for (size_t i = 0; number && i < length; i++)
+        number = is_digit(text[i]) || strchr("+-.e", text[i]) != NULL;
     if (number || form == FORM_JSON)
         buffer_add(out, text, length);
     else if (form == FORM_BOOLEAN)

@@ -1,4 +1,5 @@
 /* The checks of what outbox.status() shows. */
+#include "check_capture.h"
 #include "checkup.h"
 
 enum {
@@ -113,4 +114,5 @@ void check_outbox(struct checkup *checkup, const cJSON *status)
     check_retention(checkup, json_member(status, "retention"));
     check_audits(checkup, status);
     check_tracking(checkup, json_member(status, "tracking_problems"));
+    check_capture(checkup, json_member(status, "capture"));
 }

@@ -48,6 +48,7 @@ CREATE TABLE @schema@.captured (
     since          timestamptz NOT NULL,
     -- The table as sql/queries/capture_describe.sql last saw it, and its columns as of stored_lsn.
     described      jsonb NOT NULL,
+    described_lsn  pg_lsn NOT NULL DEFAULT '0/0',
     logged_columns jsonb,
     -- The numbers of the columns that events carry; NULL for all. Those with an excluded name are never carried.
     allowed        integer[],

@@ -26,6 +26,9 @@ def eventful(env):
             " VALUES (now() - interval '1 hour', false, 3, 1, 9)")
     env.sql("INSERT INTO outbox.reconciled (aggregate_type, target, finished_at, differences, repaired)"
             " VALUES ('public.account', 'copy', now(), 7, 0)")
+    env.sql("INSERT INTO outbox.capture (name, slot, publication, identity, published, salt)"
+            " VALUES ('shop', '', '', '', '', 0);"
+            "INSERT INTO outbox.capture_report (name, seen_at, retained_bytes) VALUES ('shop', now(), 5)")
     publisher = env.start(listen=True)
     wait_until(lambda: env.states() == {"sent": 40, "parked": 1, "pending": 1}, "all that can be sent")
     env.sql("SELECT outbox._raise_revision()")  # chores run at once

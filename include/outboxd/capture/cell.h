@@ -35,5 +35,5 @@ bool cell_is_json_null(struct cell_type type, const char *text, size_t length);
 bool cell_add_key_part(struct buffer *out, struct cell_type type, const char *text, size_t length);
 /* Turns one key part, or a JSON array of several, into an aggregate id. True if that is a hash. */
 bool cell_fit_id(struct buffer *id);
-/* Adds the SHA-256 of the bytes, in hexadecimal. They may lie in `out`. */
+/* Adds the SHA-256 of the bytes, in hexadecimal. */
 void cell_add_hash(struct buffer *out, const char *bytes, size_t length);

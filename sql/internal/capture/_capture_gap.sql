@@ -10,8 +10,8 @@ DECLARE
 BEGIN
     cause := CASE
         WHEN own.identity <> facts ->> 'identity' THEN format(
-            'the source is %s, but the capture began on %s: either --source-url is wrong, or the source was restored '
-            'from a dump or upgraded', facts ->> 'identity', own.identity)
+            'the source is %s, but the capture began on %s: the source was restored from a dump or upgraded, or '
+            'this is another one, which needs its own --name', facts ->> 'identity', own.identity)
         WHEN own.stored_lsn IS NOT NULL AND slot IS NULL THEN format(
             'the slot %s is gone from the source: it was dropped, or a restore or failover left it behind', own.slot)
         WHEN (slot ->> 'lost')::boolean THEN format(

@@ -1,4 +1,5 @@
--- Takes in the tables of `facts`, and notes what changed them untraced. A table that a store holds is left for later.
+-- Takes in the tables of `facts`, and notes what changed them untraced. A table that a store holds is left for later,
+-- and a difference that is a gap for _capture_gap to find.
 CREATE OR REPLACE FUNCTION @schema@._capture_notice(name text, facts jsonb) RETURNS void
 LANGUAGE plpgsql AS $$
 DECLARE
@@ -9,6 +10,8 @@ BEGIN
     FOR now IN SELECT jsonb_array_elements(facts -> 'tables') LOOP
         SELECT * INTO entry FROM @schema@.captured t
         WHERE t.aggregate_type = now ->> 'aggregate_type' AND t.capture = name AND t.described <> now
+          AND t.described_lsn <= (facts ->> 'lsn')::pg_lsn
+          AND (t.described -> 'oid', t.described -> 'member', t.described -> 'key') = (now -> 'oid', now -> 'member', now -> 'key')
         FOR NO KEY UPDATE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
         found_out := @schema@._capture_untraced(entry, now);
@@ -17,7 +20,8 @@ BEGIN
             entry.untraced := found_out.cause;
             entry.untraced_at := clock_timestamp();
         END IF;
-        UPDATE @schema@.captured t SET described = now, untraced = entry.untraced, untraced_at = entry.untraced_at,
+        UPDATE @schema@.captured t SET described = now, described_lsn = (facts ->> 'lsn')::pg_lsn,
+                                       untraced = entry.untraced, untraced_at = entry.untraced_at,
                                        untraced_xid = entry.untraced_xid
         WHERE t.aggregate_type = entry.aggregate_type;
     END LOOP;

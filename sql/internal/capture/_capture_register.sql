@@ -11,7 +11,10 @@ DECLARE
 BEGIN
     PERFORM @schema@._capture_guard();
     PERFORM @schema@._check_name('--name', name);
-    IF facts -> 'tables' <> '[]' AND NOT EXISTS (SELECT FROM @schema@.capture c WHERE c.name = _capture_register.name) THEN
+    IF getdatabaseencoding() NOT IN ('UTF8', facts ->> 'encoding') THEN
+        PERFORM @schema@._reject('the outbox''s database', format('is in %s, which may lack characters of the source''s %s',
+                                                                  getdatabaseencoding(), facts ->> 'encoding'));
+    ELSIF facts -> 'tables' <> '[]' AND NOT EXISTS (SELECT FROM @schema@.capture c WHERE c.name = _capture_register.name) THEN
         INSERT INTO @schema@.capture (name, slot, publication, identity, published, salt)
         VALUES (name, 'outboxd_' || left(encode(sha256(convert_to(concat_ws(' ', @schema@._get_setting('source'),
                     current_database(), '@schema@', name), 'UTF8')), 'hex'), 16),
@@ -34,8 +37,9 @@ BEGIN
            OR EXISTS (SELECT FROM @schema@.captured t WHERE t.aggregate_type = type) THEN
             PERFORM @schema@._reject('table ' || type, 'has the name of one that this outbox already tracks or captures');
         END IF;
-        INSERT INTO @schema@.captured (aggregate_type, first_name, capture, since, described)
-        VALUES (type, given ->> 'name', own.name, (facts ->> 'time')::timestamptz, given) ON CONFLICT DO NOTHING;
+        INSERT INTO @schema@.captured (aggregate_type, first_name, capture, since, described, logged_columns)
+        VALUES (type, given ->> 'name', own.name, (facts ->> 'time')::timestamptz, given, given -> 'columns')
+        ON CONFLICT DO NOTHING;
         added := added || type;
     END LOOP;
     IF @schema@._capture_choose(name, exclude, expose) OR added <> '{}' THEN

@@ -26,7 +26,8 @@ BEGIN
                                    WHERE n.name IN (SELECT c.name FROM @schema@._captured_columns(entry) c WHERE c.carried));
         END IF;
         UPDATE @schema@.captured t
-        SET described = now, allowed = entry.allowed, logged_columns = NULL, truncated_xid = NULL,
+        SET described = now, described_lsn = DEFAULT, allowed = entry.allowed, truncated_xid = NULL,
+            logged_columns = CASE WHEN keeps_slot AND now -> 'oid' = t.described -> 'oid' THEN t.logged_columns ELSE now -> 'columns' END,
             untraced = 'a gap was accepted: ' || cause, untraced_at = clock_timestamp(), untraced_xid = NULL,
             backfill = 'none', backfill_key = NULL, backfill_rows = 0
         WHERE t.aggregate_type = entry.aggregate_type;

@@ -1,4 +1,4 @@
--- Stores rows that were read from the source, and returns how many; NULL if they must all be read again.
+-- Stores rows that were read from the source, and returns how many; -1 if they must all be read again.
 --
 -- `reading` has the source's "snapshot" and "time" of the read, an "lsn" after it, the outbox's "last_position" before it,
 -- and the shape's "table". With the log stored up to that LSN, every change that the read saw is an event already. So a row
@@ -8,7 +8,7 @@
 -- the ids of capture_reread that it has "taken".
 CREATE OR REPLACE FUNCTION @schema@._capture_snapshots(type text, reading jsonb, ids text[], keys text[], event_types text[],
                                                        payloads text[], notes jsonb) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ SET lock_timeout = '1s' AS $$
 DECLARE
     snapshot pg_snapshot := reading ->> 'snapshot';
     began bigint := reading ->> 'last_position';
@@ -24,8 +24,9 @@ BEGIN
        OR reading ->> 'table' <> own.salt || '.' || (entry.described ->> 'oid')
        OR @schema@._capture_is_unseen(entry.truncated_xid, 0, snapshot)
        OR reading -> 'taken' IS NULL AND (entry.backfill <> 'running' OR entry.backfill_key IS DISTINCT FROM reading ->> 'from') THEN
-        RETURN NULL;
+        RETURN -1;
     END IF;
+    PERFORM @schema@._capture_notice(own.name, n -> 'facts') FROM jsonb_array_elements(notes -> 'described') n;
     FOR late IN
         SELECT g.place::integer, g.id, e.ref
         FROM unnest(ids) WITH ORDINALITY g (id, place), LATERAL (

@@ -1,6 +1,7 @@
 -- Stores changes together with the place in the log that follows them. A transaction of the source that needs several
 -- calls has them in one transaction here, and only the last gives stored_lsn. `commits` and `times` list its transactions.
--- `notes` may have "keys" (see _capture_append), and by table the "columns", "rereads" and "truncated" xids.
+-- `notes` may have "keys" (see _capture_append), and by table what is "described", the "columns",
+-- "rereads" and "truncated" xids.
 CREATE OR REPLACE FUNCTION @schema@._capture_store(
     name text, token bigint, stored_lsn pg_lsn, last_lsn pg_lsn, last_time bigint, types text[], ids text[],
     event_types text[], payloads text[], txids bigint[], commits bigint[], times timestamptz[], notes jsonb) RETURNS void
@@ -19,8 +20,11 @@ BEGIN
     END IF;
     PERFORM @schema@._capture_append(name, types, ids, event_types, payloads, txids, commits, times, notes -> 'keys');
     IF notes IS NOT NULL THEN
-        UPDATE @schema@.captured t SET logged_columns = n.value -> 'columns'
-        FROM jsonb_array_elements(notes -> 'columns') n WHERE t.aggregate_type = n.value ->> 'table' AND t.capture = name;
+        PERFORM @schema@._capture_notice(name, n -> 'facts') FROM jsonb_array_elements(notes -> 'described') n;
+        UPDATE @schema@.captured t SET logged_columns = n.columns
+        FROM (SELECT DISTINCT ON (1) x.note ->> 'table' AS type, x.note -> 'columns' AS columns
+              FROM jsonb_array_elements(notes -> 'columns') WITH ORDINALITY x (note, place) ORDER BY 1, x.place DESC) n
+        WHERE t.aggregate_type = n.type AND t.capture = name AND t.logged_columns IS DISTINCT FROM n.columns;
         INSERT INTO @schema@.capture_reread (aggregate_type, key, repair)
         SELECT n."table", n.key, false FROM jsonb_to_recordset(notes -> 'rereads') n ("table" text, key text);
         UPDATE @schema@.captured t
