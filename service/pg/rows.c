@@ -2,7 +2,9 @@
 
 #include "wire.h"
 
+#include <endian.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A struct rows is a PGresult under another name, which keeps libpq's header in this folder. */
 static const PGresult *result(const struct rows *rows)
@@ -49,6 +51,10 @@ int64_t rows_int(const struct rows *rows, int row, int column)
     if (PQfformat(result(rows), column) == 0)
         return strtoll(bytes, NULL, 10);
     uint64_t value = (bytes[0] & 0x80) != 0 ? UINT64_MAX : 0;
+    if (length == sizeof value) {
+        memcpy(&value, bytes, sizeof value);
+        return (int64_t)be64toh(value);
+    }
     for (size_t i = 0; i < length; i++)
         value = value << 8 | (unsigned char)bytes[i];
     return (int64_t)value;
