@@ -180,7 +180,8 @@ static void add_member(struct scrape *scrape, const cJSON *object)
     const char *const *names = scrape->metric->labels;
     const char *labels[5] = {NULL};
     for (size_t i = 0; i < COUNT_OF(scrape->metric->labels) && names[i] != NULL; i++) {
-        bool by_name = strcmp(names[i], "consumer") == 0 || strcmp(scrape->metric->part, "streams") == 0;
+        bool by_name = strcmp(names[i], "consumer") == 0 || strcmp(names[i], "capture") == 0 ||
+                       strcmp(scrape->metric->part, "streams") == 0;
         labels[2 * i] = names[i];
         labels[2 * i + 1] = json_text(object, by_name ? "name" : names[i]);
     }
@@ -335,6 +336,14 @@ static const struct metric metrics[] = {
      STATUS("reconcile", "age_seconds"), .labels = {"table", "target"}},
     {"outboxd_tracking_problems", "gauge", "Faults of tracked tables, such as a disabled trigger.",
      .write = write_length, .part = "tracking_problems"},
+    {"outboxd_capture_retained_bytes", "gauge", "The source's log that a capture's slot holds back.",
+     STATUS("capture", "retained_bytes"), .labels = {"capture"}},
+    {"outboxd_capture_silent_seconds", "gauge", "Time since a reader of the capture last reported.",
+     STATUS("capture", "silent_seconds"), .labels = {"capture"}},
+    {"outboxd_capture_stopped", "gauge", "Whether a capture has stopped at a gap.",
+     STATUS("capture", "stopped"), .labels = {"capture"}},
+    {"outboxd_capture_untraced_tables", "gauge", "Captured tables with changes that the log did not show.",
+     STATUS("capture", "untraced_tables"), .labels = {"capture"}},
     {"outboxd_retention_holder_age_seconds", "gauge",
      "How far back the oldest hold or consumer keeps events.", .write = write_holder, .part = "retention",
      .member = "age_seconds", .labels = {"kind", "name"}},

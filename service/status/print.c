@@ -178,6 +178,19 @@ static void print_consumers(const cJSON *holds)
     }
 }
 
+static void print_capture(const cJSON *capture)
+{
+    char age[CLOCK_DURATION_SIZE];
+    const cJSON *table;
+    line("Capture", "%s retained %" PRId64 " MB of the source's log %s ago%s%s", status_text(capture, "name"),
+         json_int(capture, "retained_bytes") >> 20, status_duration(capture, "silent_seconds", age),
+         json_bool(capture, "stopped") ? "; STOPPED: " : "", status_text(capture, "gap"));
+    cJSON_ArrayForEach (table, json_member(capture, "tables")) {
+        if (json_text(table, "untraced") != NULL)
+            line("", "%s: %s", status_text(table, "table"), status_text(table, "untraced"));
+    }
+}
+
 static void print_checks(const cJSON *status)
 {
     char age[CLOCK_DURATION_SIZE];
@@ -207,6 +220,8 @@ static void print_checks(const cJSON *status)
              plural(each, "differences"));
     cJSON_ArrayForEach (each, json_member(status, "tracking_problems"))
         line("Tracking", "%s: %s", status_text(each, "table"), status_text(each, "problem"));
+    cJSON_ArrayForEach (each, json_member(status, "capture"))
+        print_capture(each);
 }
 
 static void print_stuck(const cJSON *part, const char *list, const char *title)
