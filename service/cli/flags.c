@@ -25,6 +25,7 @@ static const struct flag database_flags[] = {
 
 static const struct flag schema_flags[] = {
     {"schema", "NAME", DB_SCHEMA_DEFAULT, "The outbox's schema", FLAG_VARIABLE},
+    {"database", "NAME", NULL, "The server's database, in place of the URL's", FLAG_VARIABLE},
     {0},
 };
 
