@@ -58,7 +58,7 @@ static void check_server(struct checkup *checkup, int version, const cJSON *serv
                      "fsync is off, so a power cut can take back events that were already published");
     if (!json_bool(server, "autovacuum"))
         checkup_warn(checkup, check,
-                     "Set autovacuum = on and track_counts = on, or vacuum outbox.queue often.",
+                     "Set autovacuum = on and track_counts = on, or vacuum the outbox's tables often.",
                      "autovacuum is off, so every sent event leaves a dead row in the queue for good");
     if (checkup_is_silent(checkup, check))
         checkup_pass(checkup, check, "PostgreSQL %d.%d, with fsync and autovacuum", major, minor);

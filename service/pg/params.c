@@ -95,7 +95,7 @@ void array_add_bytes(struct param *array, const void *bytes, size_t length)
 void array_add_int(struct param *array, int64_t value)
 {
     uint32_t type = get_word(array, WORD_TYPE);
-    size_t width = type == ARRAY_INT2 ? 2 : type == ARRAY_INT4 ? 4 : type == ARRAY_TID ? 6 : 8;
+    size_t width = type == ARRAY_INT2 ? 2 : type == ARRAY_INT4 ? 4 : 8;
     uint64_t big = htobe64((uint64_t)(type == ARRAY_TIMESTAMPTZ ? value - POSTGRES_EPOCH_US : value));
     array_add_bytes(array, (const char *)&big + sizeof big - width, width);
 }

@@ -24,7 +24,7 @@
 struct delivery {
     struct outgoing *outgoing; /* NULL once stored */
     struct message_identity identity;
-    int64_t event, row_id;
+    int64_t event;
     size_t unfetched; /* the size of a payload that was too large to fetch */
 };
 

@@ -30,7 +30,6 @@ static struct delivery *make_delivery(struct outbox *outbox, struct store_delive
                      .aggregate_seq = envelope->aggregate_seq,
                      .created_us = envelope->created_us},
         .event = row->event,
-        .row_id = row->row_id,
     };
     /* A payload that is missing because of its size must never pass for an empty one. */
     if (row->payload == NULL && (uint32_t)row->size > outbox->query_max_payload)
@@ -139,8 +138,7 @@ static void start_mark(struct outbox *outbox, const struct relay_query *query)
     struct store_sent *sent = memory_resize(NULL, (size_t)query->mark_count * sizeof *sent);
     for (int i = 0; i < query->mark_count; i++) {
         const struct delivery *delivery = query->marks[i]->message;
-        sent[i] = (struct store_sent){.row_id = delivery->row_id,
-                                      .pos = query->marks[i]->pos,
+        sent[i] = (struct store_sent){.ref = query->marks[i]->ref,
                                       .event = delivery->event,
                                       .stream_seq = query->marks[i]->stream_seq,
                                       .generation = delivery->identity.generation,
@@ -164,6 +162,15 @@ static void start_isolate(struct outbox *outbox, const struct relay_query *query
                         outbox);
 }
 
+static void start_floors(struct outbox *outbox, const struct relay_query *query)
+{
+    struct lease_lanes owned;
+    lease_list_lanes(outbox, &owned);
+    store_start_raise_floors(outbox->async, outbox->lease.id, outbox->lease.boot,
+                             STORE_ARRAY(owned.lanes, owned.count), STORE_ARRAY(owned.tokens, owned.count),
+                             query->request.scan_from, on_done, outbox);
+}
+
 void queries_start(struct outbox *outbox, const struct relay_query *query)
 {
     outbox->query_kind = query->kind;
@@ -178,6 +185,8 @@ void queries_start(struct outbox *outbox, const struct relay_query *query)
         start_mark(outbox, query);
     else if (query->kind == QUERY_ISOLATE)
         start_isolate(outbox, query);
+    else if (query->kind == QUERY_FLOORS)
+        start_floors(outbox, query);
     else
         start_fetch(outbox, query);
 }

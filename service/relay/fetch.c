@@ -1,6 +1,8 @@
 /* Getting deliveries into memory: the lanes' scan, and fetches for the active isolated aggregates. */
 #include "state.h"
 
+#include <stdlib.h>
+
 enum {
     /* The pause between polls is an eighth of the time since the last event, within these. */
     POLL_LEAST_US = 800,
@@ -10,9 +12,10 @@ enum {
     /* After this long without a new position, writers are asked to notify, and polls become rare. */
     QUIET_US = 1000000,
     POLL_IDLE_US = 500000,
-    FULL_SCAN_US = 600000000, /* between two scans from the bottom */
+    /* Lanes whose scan_from lie this close are read in one pass over the events. */
+    SCAN_SPREAD = 16384,
     PROBES_MAX = 4,
-    /* What a message takes in memory beyond the size in its queue row. */
+    /* What a message takes in memory beyond its payload and headers. */
     ITEM_OVERHEAD = 512,
 };
 
@@ -79,36 +82,46 @@ static bool needs_scan(const struct relay *relay, int64_t now_us)
     return relay->must_scan || relay->horizon.long_xact_count > 0 || now_us - relay->last_row_us < RECENT_US;
 }
 
+/* Takes the lanes near the leading one, and passes the lead to the next of the others. So lanes that are
+ * far behind delay no others. */
+static void choose_lanes(struct relay *relay, struct fetch_request *request)
+{
+    int first = relay->leading_lane;
+    int others = 0;
+    for (int i = 0; i < relay->lane_top; i++) {
+        int id = (first + i) % relay->lane_top;
+        int64_t scan_from = relay->lanes[id].scan_from;
+        if (relay->lanes[id].state != LANE_SERVED)
+            continue;
+        if (request->lanes.count == 0 || llabs(scan_from - request->scan_from.at[0]) <= SCAN_SPREAD) {
+            numbers_push(&request->lanes, id);
+            numbers_push(&request->scan_from, scan_from);
+        } else if (others++ == 0) {
+            relay->leading_lane = id;
+        }
+    }
+}
+
 bool plan_poll(struct relay *relay, int64_t now_us)
 {
     struct relay_query *query = &relay->query;
     struct fetch_request *request = &query->request;
     if (now_us < relay->poll_us)
         return false;
-    if (relay->full_scan_us == 0 || (now_us >= relay->full_scan_us && relay_is_empty(relay))) {
-        /* Finds rows that were put below scan_from by hand, as by a restore into a live database. */
-        lanes_scan_again_from(relay, 0);
-        relay->full_scan_us = now_us + FULL_SCAN_US;
-    }
     query->kind = needs_scan(relay, now_us) ? QUERY_SCAN : QUERY_LAST_POSITION;
     query->idle_wait =
         relay->may_idle_wait && !relay->horizon.idle_waiting && now_us - relay->horizon.moved_us >= QUIET_US;
     if (query->kind == QUERY_LAST_POSITION)
         return true;
 
-    /* Without a horizon no scan_from can rise, and each scan would pass over all dead rows again. So the
+    /* Without a horizon no scan_from can rise, and each scan would pass over the same rows again. So the
      * first few read no lane, and only look for one. */
     bool probe = relay->horizon.position <= 0 && relay->horizon.probes < PROBES_MAX;
     relay->horizon.probes += probe;
     relay->must_scan = probe;
     request->lanes.count = request->scan_from.count = request->known.count = 0;
-    for (int i = 0; i < relay->lane_top && !probe; i++) {
-        int id = (relay->first_lane + i) % relay->lane_top;
-        if (relay->lanes[id].state == LANE_SERVED) {
-            numbers_push(&request->lanes, id);
-            numbers_push(&request->scan_from, relay->lanes[id].scan_from);
-        }
-    }
+    if (!probe)
+        choose_lanes(relay, request);
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
         if (item->shown.pos > relay->lanes[item->shown.lane].scan_from)
@@ -116,10 +129,6 @@ bool plan_poll(struct relay *relay, int64_t now_us)
     }
     request->max_rows = MIN_OF(free_items(relay), relay->limits.batch);
     request->max_bytes = free_bytes(relay);
-    /* The rows are shared among the lanes that had more last time. An eighth is kept for the others. */
-    int sharing = relay->busy_lanes > 0 ? relay->busy_lanes : MAX_OF(1, request->lanes.count);
-    int kept = sharing < request->lanes.count ? request->max_rows / 8 : 0;
-    request->quota = MAX_OF(1, (request->max_rows - kept) / sharing);
     request->since_xact = relay->horizon.candidate_xact;
     request->xact_above = relay->horizon.candidate;
     request->horizon = relay->horizon.position;
@@ -185,8 +194,6 @@ bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary)
         relay->must_scan = true;
         return false;
     }
-    for (int lane = 0; lane < relay->lane_top; lane++)
-        relay->lanes[lane].rows = 0;
     return true;
 }
 
@@ -214,12 +221,8 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
     bool scanned = relay->query.kind == QUERY_SCAN;
     fetch->rows++;
     fetch->bytes += (int64_t)row->size;
-    if (scanned) {
-        while (fetch->index + 1 < request->lanes.count && request->lanes.at[fetch->index] != row->lane)
-            fetch->index++;
-        lane->rows++;
-        lane->last_pos = row->pos;
-    } else {
+    fetch->last_pos = row->pos;
+    if (!scanned) {
         while (fetch->index + 1 < request->refs.count && request->refs.at[fetch->index] != row->ref)
             finish_aggregate(relay, false);
         fetch->rows_at_index++;
@@ -253,22 +256,17 @@ struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row
 static void raise_scan_from(struct relay *relay, const struct scan_summary *summary, bool cut_short)
 {
     const struct fetch_request *request = &relay->query.request;
-    int visited = cut_short ? relay->fetch.index + 1 : request->lanes.count;
-    int busy = request->lanes.count - visited;
-    for (int i = 0; i < visited && i < summary->reach.count; i++) {
+    int64_t reached = cut_short ? relay->fetch.last_pos : summary->reach;
+    for (int i = 0; i < request->lanes.count && i < summary->starts.count; i++) {
         struct lane *lane = &relay->lanes[request->lanes.at[i]];
-        bool has_more = lane->rows == request->quota || (cut_short && i == visited - 1);
-        int64_t reached = has_more ? lane->last_pos : summary->reach.at[i];
-        int64_t scan_from = MIN_OF(reached, relay->horizon.position);
-        /* The scan stopped short of the last position, as among isolated rows: go on at once. */
-        if (scan_from > lane->scan_from && reached < summary->last)
-            relay->must_scan = true;
-        lane->scan_from = MAX_OF(lane->scan_from, scan_from);
-        busy += has_more;
+        lane->scan_from = MAX_OF(summary->starts.at[i], MIN_OF(reached, relay->horizon.position));
     }
-    relay->busy_lanes = busy;
-    relay->must_scan = relay->must_scan || busy > 0;
-    relay->first_lane = (int)request->lanes.at[cut_short ? visited - 1 : 0] + 1;
+    /* Go on at once if the scan stopped short, as among isolated rows, or left out lanes that are behind. */
+    relay->must_scan = relay->must_scan || cut_short;
+    for (int id = 0; id < relay->lane_top; id++) {
+        if (relay->lanes[id].state == LANE_SERVED && relay->lanes[id].scan_from < relay->horizon.position)
+            relay->must_scan = true;
+    }
 }
 
 void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us)

@@ -1,5 +1,5 @@
-/* The commit horizon: how far a lane's scan may skip ahead. Marked rows stay in the index while any old
- * snapshot is open, so a scan that always started from the bottom would slow down without limit.
+/* The commit horizon: how far a lane's scan may skip ahead, and its stored floor rise. A scan that always
+ * started from the bottom would slow down with every event that is kept.
  *
  * A lower position can commit after a higher one, so a lane's scan_from may pass a position only once that
  * can no longer happen. Writers draw positions after they have a transaction id. A scan reads the
@@ -8,11 +8,15 @@
  *
  * One long transaction would stop the horizon for as long as it runs. So after a while it is noted,
  * with the horizon from before it began, and passed. Each scan shows whether the long transactions
- * still ran after it; when one has ended, every lane is scanned again from where it began. */
+ * still ran after it; when one has ended, every lane is scanned again from where it began.
+ * Only this process knows of them, so a stored floor stays below them all. */
 #include "state.h"
 
 enum {
-    LONG_XACT_US = 200000
+    LONG_XACT_US = 200000,
+    /* Floors are stored this often, or as soon as the relay is empty and one has risen this far. */
+    FLOORS_US = 1000000,
+    FLOORS_FAR = 4096,
 };
 
 static bool contains(const struct numbers *numbers, int64_t wanted)
@@ -24,7 +28,7 @@ static bool contains(const struct numbers *numbers, int64_t wanted)
     return false;
 }
 
-void lanes_scan_again_from(struct relay *relay, int64_t pos)
+static void lanes_scan_again_from(struct relay *relay, int64_t pos)
 {
     for (int lane = 0; lane < relay->lane_top; lane++)
         relay->lanes[lane].scan_from = MIN_OF(relay->lanes[lane].scan_from, pos);
@@ -36,7 +40,7 @@ int64_t relay_settled_up_to(const struct relay *relay, int lane)
         return 0;
     const struct aggregate *aggregate;
     TAILQ_FOREACH (aggregate, &relay->aggregates, live) {
-        if (aggregate->active || aggregate_is_closed(aggregate))
+        if (aggregate_is_closed(aggregate))
             return 0;
     }
     int64_t settled = relay->lanes[lane].scan_from;
@@ -50,13 +54,35 @@ int64_t relay_settled_up_to(const struct relay *relay, int lane)
     return settled;
 }
 
+bool plan_floors(struct relay *relay, int64_t now_us)
+{
+    bool due = now_us >= relay->floors_us;
+    if (!due && !relay_is_empty(relay))
+        return false;
+    struct numbers *floors = &relay->query.request.scan_from;
+    int64_t risen = 0;
+    for (floors->count = 0; floors->count < relay->lane_top;) {
+        int64_t floor = relay_settled_up_to(relay, floors->count);
+        risen = MAX_OF(risen, floor - relay->lanes[floors->count].floor);
+        numbers_push(floors, floor);
+    }
+    if (!due && risen < FLOORS_FAR)
+        return false;
+    relay->floors_us = now_us + FLOORS_US;
+    for (int lane = 0; lane < floors->count; lane++)
+        relay->lanes[lane].floor = MAX_OF(relay->lanes[lane].floor, floors->at[lane]);
+    relay->query.kind = QUERY_FLOORS;
+    return risen > 0;
+}
+
 bool horizon_check_scan(struct relay *relay, const struct scan_summary *summary)
 {
     struct horizon *horizon = &relay->horizon;
     if (summary->last < horizon->last) {
         /* Someone has set the sequence back. */
         *horizon = (struct horizon){0};
-        lanes_scan_again_from(relay, 0);
+        for (int lane = 0; lane < relay->lane_top; lane++)
+            relay->lanes[lane].scan_from = relay->lanes[lane].floor = 0;
         return false;
     }
     int running = 0;

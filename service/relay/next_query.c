@@ -73,6 +73,8 @@ static bool plan(struct relay *relay, int64_t now_us)
      * written a scan would return the rows behind those. */
     if ((leased && (plan_checkpoints(relay) || plan_isolate(relay))) || plan_mark(relay, now_us))
         return true;
+    if (leased && plan_floors(relay, now_us))
+        return true;
     if (!leased || !fetch_is_possible(relay))
         return false;
     bool planned = relay->fetched_isolated_last ? plan_poll(relay, now_us) || plan_fetch_isolated(relay)

@@ -155,9 +155,7 @@ struct lane {
     /* Every position up to here is settled, in memory, isolated, or a long transaction's. */
     int64_t scan_from;
     int item_count;
-    /* In the scan under way. */
-    int rows;
-    int64_t last_pos;
+    int64_t floor; /* the highest that is known to be stored */
 };
 
 #define LONG_XACTS_MAX 64
@@ -213,15 +211,15 @@ struct relay {
     bool query_running;
     bool query_stale; /* items were dropped since it was planned, so its rows may not follow on */
     struct fetch {
-        int rows, index; /* index: into the query's lanes or refs */
+        int rows, index; /* index: into the query's refs */
         int rows_at_index;
-        int64_t bytes;
+        int64_t bytes, last_pos;
     } fetch;
 
     /* The pace of polling. */
-    int64_t poll_us, last_row_us, full_scan_us, planned_us;
+    int64_t poll_us, floors_us, last_row_us, planned_us;
     bool must_scan, fetched_isolated_last, may_idle_wait;
-    int first_lane, busy_lanes;
+    int leading_lane; /* whose scan_from the next scan begins near */
 };
 
 static inline void numbers_push(struct numbers *numbers, int64_t value)
@@ -306,7 +304,8 @@ void plan_activations(struct relay *relay, int64_t now_us);
 void take_activations(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 
 /* horizon.c */
-void lanes_scan_again_from(struct relay *relay, int64_t pos);
+/* Sets relay->query and returns true, if floors are due to be stored. */
+bool plan_floors(struct relay *relay, int64_t now_us);
 /* False if a long transaction has ended. Then each scan_from is lowered, and the scan must be ignored. */
 bool horizon_check_scan(struct relay *relay, const struct scan_summary *summary);
 void horizon_advance(struct horizon *horizon, const struct scan_summary *summary, int64_t now_us);

@@ -11,7 +11,7 @@
 /* The columns of the type `delivery`. */
 // clang-format off
 #define COLUMNS(X) \
-    X(pos) X(row_id) X(event) X(ref) X(seq) X(generation) X(size) X(lane) X(epoch) X(event_id) X(created_at) \
+    X(pos) X(event) X(ref) X(seq) X(generation) X(size) X(lane) X(epoch) X(event_id) X(created_at) \
     X(aggregate_type) X(aggregate_id) X(event_type) X(marker_type) X(content_type) X(headers) X(payload) \
     X(given_id) X(predecessor) X(txid) X(txsize) X(summary)
 // clang-format on
@@ -25,19 +25,18 @@ static const char *const column_names[STORE_DELIVERY_COLUMNS] = {COLUMNS(COLUMN_
 void store_start_scan_lanes(struct async_db *async, const struct fetch_request *request, int64_t max_payload,
                             async_db_done *done, void *argument)
 {
-    store_start(async, "_scan_lanes",
-                ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, request->lanes),
-                          NUMBERS("scan_from", ARRAY_INT8, request->scan_from),
-                          NUMBERS("known", ARRAY_INT8, request->known), INT("quota", request->quota),
-                          INT("max_rows", request->max_rows), INT("max_bytes", request->max_bytes),
-                          INT("max_payload", max_payload), INT("since_xact", request->since_xact),
-                          INT("xact_above", request->xact_above), INT("horizon", request->horizon),
-                          NUMBERS("unwanted", ARRAY_INT8, request->unwanted),
-                          INT("max_active", request->max_active),
-                          NUMBERS("causes", ARRAY_INT4, request->causes),
-                          NUMBERS("cause_limits", ARRAY_INT4, request->cause_limits),
-                          NUMBERS("survey", ARRAY_INT2, request->survey)),
-                done, argument);
+    store_start(
+        async, "_scan_lanes",
+        ARGUMENTS(NUMBERS("lanes", ARRAY_INT2, request->lanes),
+                  NUMBERS("scan_from", ARRAY_INT8, request->scan_from),
+                  NUMBERS("known", ARRAY_INT8, request->known), INT("max_rows", request->max_rows),
+                  INT("max_bytes", request->max_bytes), INT("max_payload", max_payload),
+                  INT("since_xact", request->since_xact), INT("xact_above", request->xact_above),
+                  INT("horizon", request->horizon), NUMBERS("unwanted", ARRAY_INT8, request->unwanted),
+                  INT("max_active", request->max_active), NUMBERS("causes", ARRAY_INT4, request->causes),
+                  NUMBERS("cause_limits", ARRAY_INT4, request->cause_limits),
+                  NUMBERS("survey", ARRAY_INT2, request->survey)),
+        done, argument);
 }
 
 void store_start_fetch_isolated(struct async_db *async, const struct fetch_request *request,
@@ -60,8 +59,8 @@ static bool lacks(const char *name, struct error *error)
 
 static bool read_summary(const cJSON *json, struct scan_summary *summary, struct error *error)
 {
-    static const char *const names[] = {"reach", "before", "after", "due_refs", "due_causes", "surveyed"};
-    struct numbers *const lists[] = {&summary->reach,    &summary->before,     &summary->after,
+    static const char *const names[] = {"starts", "before", "after", "due_refs", "due_causes", "surveyed"};
+    struct numbers *const lists[] = {&summary->starts,   &summary->before,     &summary->after,
                                      &summary->due_refs, &summary->due_causes, &summary->surveyed};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const cJSON *list = json_member(json, names[i]);
@@ -72,7 +71,9 @@ static bool read_summary(const cJSON *json, struct scan_summary *summary, struct
         cJSON_ArrayForEach (item, list)
             lists[i]->at[lists[i]->count++] = json_to_int(item);
     }
-    return store_read_json(json, RESULT(GET_INT("last", &summary->last), GET_INT("xact", &summary->xact)),
+    return store_read_json(json,
+                           RESULT(GET_INT("reach", &summary->reach), GET_INT("last", &summary->last),
+                                  GET_INT("xact", &summary->xact)),
                            error);
 }
 
@@ -100,7 +101,6 @@ struct store_delivery store_fetched_row(const struct store_fetched *fetched, int
 {
     return (struct store_delivery){
         .pos = rows_int(CELL(pos)),
-        .row_id = rows_int(CELL(row_id)),
         .event = rows_int(CELL(event)),
         .ref = rows_int(CELL(ref)),
         .size = rows_int(CELL(size)),
@@ -127,7 +127,7 @@ struct store_delivery store_fetched_row(const struct store_fetched *fetched, int
 
 void store_fetched_free(struct store_fetched *fetched)
 {
-    free(fetched->summary.reach.at);
+    free(fetched->summary.starts.at);
     free(fetched->summary.before.at);
     free(fetched->summary.after.at);
     free(fetched->summary.due_refs.at);
@@ -166,9 +166,8 @@ void store_start_mark_sent(struct async_db *async, int64_t boot, int stream, int
 {
     store_start(async, "_mark_sent",
                 ARGUMENTS(INT("boot", boot), INT("stream", stream), INT("era", era),
-                          ARRAY("row_ids", ARRAY_TID, STORE_COLUMN(sent, count, row_id)),
-                          ARRAY("positions", ARRAY_INT8, STORE_COLUMN(sent, count, pos)),
                           ARRAY("events", ARRAY_INT8, STORE_COLUMN(sent, count, event)),
+                          ARRAY("refs", ARRAY_INT8, STORE_COLUMN(sent, count, ref)),
                           ARRAY("generations", ARRAY_INT4, STORE_COLUMN(sent, count, generation)),
                           ARRAY("epochs", ARRAY_INT4, STORE_COLUMN(sent, count, epoch)),
                           ARRAY("stream_seqs", ARRAY_INT8, STORE_COLUMN(sent, count, stream_seq))),
@@ -189,6 +188,16 @@ void store_start_isolate(struct async_db *async, const char *publisher, struct s
                           ARRAY("streams", ARRAY_INT2, STORE_COLUMN(changes, count, stream)),
                           ARRAY("causes", ARRAY_INT2, STORE_COLUMN(changes, count, cause)),
                           ARRAY("reasons", ARRAY_TEXT, STORE_COLUMN(changes, count, reason))),
+                done, argument);
+}
+
+void store_start_raise_floors(struct async_db *async, const char *publisher, int64_t boot,
+                              struct store_column lanes, struct store_column tokens, struct numbers floors,
+                              async_db_done *done, void *argument)
+{
+    store_start(async, "_raise_floors",
+                ARGUMENTS(TEXT("publisher", publisher), INT("boot", boot), ARRAY("lanes", ARRAY_INT2, lanes),
+                          ARRAY("tokens", ARRAY_INT8, tokens), NUMBERS("floors", ARRAY_INT8, floors)),
                 done, argument);
 }
 

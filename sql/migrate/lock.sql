@@ -21,7 +21,7 @@ BEGIN
                     -- Tables whose triggers the upgrade from schema 1 enables for the replica role.
                     ELSE to_regclass('@schema@.granted') IS NULL AND c.oid IN (
                         SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname IN ('@schema@_track', '@schema@_adopt')) END
-                ORDER BY own, c.relispartition, c.relkind DESC, array_position('{counter, event, queue}', c.relname), c.oid
+                ORDER BY own, c.relispartition, c.relkind DESC, array_position('{counter, event}', c.relname), c.oid
             LOOP
                 PERFORM set_config('lock_timeout', greatest(
                     1, extract(epoch FROM deadline - clock_timestamp()) * 1000)::integer::text, true);

@@ -72,7 +72,7 @@ DECLARE
         verify_unaccounted(uuid,bigint) verify_verdict(@schema@.suspect) wake() writers_before(bigint)';
     objects text[] := ARRAY(SELECT 'function ' || to_regprocedure('@schema@.' || signature[1])
                             FROM regexp_matches(functions, '\S+', 'g') signature)
-        || ARRAY(SELECT 'view @schema@.' || unnest('{accepted, boot_id, events, parked, routes}'::text[]))
+        || ARRAY(SELECT 'view @schema@.' || unnest('{accepted, boot_id, events, parked, queue, routes}'::text[]))
         || 'trigger insert_event ON @schema@.events'::text;
 BEGIN
     EXECUTE format('CREATE FUNCTION @schema@._manifest() RETURNS text LANGUAGE sql IMMUTABLE AS %L',

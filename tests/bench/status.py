@@ -1,6 +1,4 @@
-"""Times outbox.status() against count(*) on a large queue: all pending, all sent under an old snapshot, and vacuumed.
-
-Only the queue is filled. Status reads a single row of the events, by key, and no receipt."""
+"""Times outbox.status() against count(*) on a large backlog: all pending, then sent with and without floors."""
 
 import statistics
 import sys
@@ -8,7 +6,7 @@ import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
-from support import Lab  # noqa: E402
+from support import Lab, storage  # noqa: E402
 from support.env import Env  # noqa: E402
 
 
@@ -24,7 +22,7 @@ def median_ms(env: Env, query: str, runs: int) -> float:
 def report(env: Env, case: str, truth: int) -> None:
     backlog = env.one("SELECT outbox.status()")["backlog"]
     status_ms = median_ms(env, "SELECT outbox.status()", 21)
-    count_ms = median_ms(env, "SELECT count(*) FROM outbox.queue", 1)
+    count_ms = median_ms(env, "SELECT count(*) FROM outbox.event", 1)
     print(f"{case:32} status {status_ms:5.1f} ms   count(*) {count_ms:6.0f} ms   backlog {truth:,}, shown as "
           f"{'about ' * backlog['estimated']}{backlog['events']:,}", flush=True)
 
@@ -33,17 +31,14 @@ def main(rows: int) -> None:
     with Lab() as lab:
         env = lab.env(pg=lab.postgres(settings={"autovacuum": "off", "max_wal_size": "8GB"}))
         report(env, "empty", 0)
-        env.sql("INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)"
-                " SELECT n, n, n, 1, 250, n %% 16 FROM generate_series(1, %s::integer) n", [rows])
-        env.sql("SELECT setval('outbox.position', %s)", [rows])
+        storage.load_backlog(env, rows)
         report(env, "all pending", rows)
-        holder = env.connect()
-        env.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", conn=holder)
-        env.sql("DELETE FROM outbox.queue WHERE pos <= %s", [rows - 100])
-        report(env, "sent under an old snapshot", 100)
-        holder.rollback()
-        env.sql("VACUUM outbox.queue")
-        report(env, "sent and vacuumed", 100)
+        for first in range(1, rows - 99, 100_000):
+            env.sql("SELECT outbox._settle(1::smallint, array_agg(n), array_agg(0), array_agg(1), array_agg(n))"
+                    " FROM generate_series(%s::bigint, %s) n", [first, min(first + 99_999, rows - 100)])
+        report(env, "sent during a long transaction", 100)
+        env.sql("INSERT INTO outbox.lane_floor SELECT lane, %s FROM outbox.lane", [rows - 100])
+        report(env, "sent", 100)
 
 
 if __name__ == "__main__":

@@ -21,16 +21,11 @@ CHUNK = 250_000
 
 # The rows that emit would write, in a fifth of the time. The real publisher then sends them.
 LOAD = """
-WITH added AS (
-    INSERT INTO outbox.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type, payload)
-    SELECT nextval('outbox.position'), n %% %(aggregates)s + 1, n / %(aggregates)s + 1, clock_timestamp(),
-           gen_random_uuid(), 'order', n %% %(aggregates)s + 1, 'changed',
-           convert_to(rpad(format('{"n":%%s,"pad":"', n), 248, md5(n::text)) || '"}', 'UTF8')
-    FROM generate_series(%(first)s::bigint, %(last)s) n
-    RETURNING id, ref, seq
-)
-INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
-SELECT id, id, ref, seq, 250, outbox._lane_of(ref) FROM added
+INSERT INTO outbox.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type, payload)
+SELECT nextval('outbox.position'), n %% %(aggregates)s + 1, n / %(aggregates)s + 1, clock_timestamp(),
+       gen_random_uuid(), 'order', n %% %(aggregates)s + 1, 'changed',
+       convert_to(rpad(format('{"n":%%s,"pad":"', n), 248, md5(n::text)) || '"}', 'UTF8')
+FROM generate_series(%(first)s::bigint, %(last)s) n
 """
 
 
@@ -42,7 +37,6 @@ def publish_chunk(env: Env, first: int, events: int) -> None:
     env.sql(LOAD, {"aggregates": max(1, events // EVENTS_PER_AGGREGATE), "first": first,
                    "last": min(first + CHUNK, events) - 1})
     env.drain()
-    env.sql("VACUUM outbox.queue")
 
 
 def settle(env: Env) -> None:

@@ -25,12 +25,12 @@ def wait_others_sent(env, events):
     return wait_until(lambda: env.sql(query, [events, len(events)]), "the other aggregates' events")[0][0]
 
 
-def queue_entries_read(env, publisher):
+def events_read(env, publisher):
     """By all who have left the database so far; a backend reports when it ends."""
     publisher.stop()
     wait_until(lambda: not env.sql("SELECT FROM pg_stat_activity WHERE application_name = 'outboxd'"
                                    " AND datname = current_database()"), "the publisher's backend to end")
-    return storage.queue_entries_read(env)
+    return storage.events_read(env)
 
 
 def send_singly(env, count):
@@ -48,7 +48,7 @@ def test_events_behind_parked_ones_leave_the_scan(env):
     wait_until(lambda: env.one("SELECT count(*) FROM outbox.parked") == 20, "20 parked events")
     send_singly(env, 100)
     assert env.js.count() == 100
-    assert queue_entries_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the backlog"
+    assert events_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the backlog"
 
 
 @pytest.mark.parametrize("backlog", [20_000, pytest.param(200_000, marks=pytest.mark.slow)])
@@ -123,7 +123,7 @@ def test_old_snapshot_does_not_make_polls_read_the_dead_rows(lab):
     publisher = env.start()
     wait_until(lambda: env.js.count() == 100_000, "the backlog to be sent", 200)
     send_singly(env, 100)
-    assert queue_entries_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the dead rows"
+    assert events_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the dead rows"
 
 
 def test_a_new_publisher_passes_over_dead_rows_once(lab):
@@ -133,11 +133,11 @@ def test_a_new_publisher_passes_over_dead_rows_once(lab):
     env.emit_many(3000, aggregates=1000)
     first = env.start("--drain")
     assert first.wait() == 0
-    before = queue_entries_read(env, first)
+    before = events_read(env, first)
     env.sql("SELECT setval('outbox.position', 1000000)")
     env.emit_many(10, aggregates=10)
     storage.slow_down_marking(env, 1.1)
     second = env.start("--drain")
     assert second.wait() == 0
-    assert 3000 <= queue_entries_read(env, second) - before < 1.5 * 3000
+    assert 3000 <= events_read(env, second) - before < 1.5 * 3000
     env.assert_delivered()

@@ -6,6 +6,7 @@ import pytest
 
 from support.system import REPO
 
+TABLES = "resend|receipt|receipt_batch|lane_floor|isolated"
 pytestmark = pytest.mark.no_c
 
 SQL = REPO / "sql"
@@ -23,7 +24,7 @@ def files_with(pattern):
     return {name for name, text in SOURCES.items() if re.search(pattern, text)}
 
 
-@pytest.mark.parametrize("pattern", [r"@schema@\.(queue|receipt|isolated|number_floor|position)\b",
+@pytest.mark.parametrize("pattern", [rf"@schema@\.({TABLES}|number_floor|position)\b",
                                      r"(INSERT INTO|DELETE FROM)\s+@schema@\.event\b", CHANGE + r"counter\b"],
                          ids=["names its tables", "adds or deletes events", "changes counters"])
 def test_only_storage(pattern):
@@ -39,7 +40,7 @@ def test_nothing_writes_through_a_private_view():
 def test_only_one_file_of_the_tests_names_storage_s_tables():
     """The benchmarks load and measure the tables themselves."""
     naming = {path.name for path in (REPO / "tests").rglob("*.py")
-              if path.parent.name != "bench" and re.search(r"outbox\.(queue|receipt|isolated)\b", path.read_text())}
+              if path.parent.name != "bench" and re.search(rf"outbox\.({TABLES})\b", path.read_text())}
     assert naming == {"storage.py"}
 
 

@@ -12,11 +12,11 @@ def status(env, **options):
     return env.one("SELECT outbox.status()", **options)
 
 
-def queue_blocks_read(env):
-    """The status, and how many times reading it fetched a block of the queue."""
+def event_blocks_read(env):
+    """The status, and how many times reading it fetched a block of the events."""
     with env.connect() as conn:
-        before = storage.queue_blocks_fetched(env, conn)
-        return status(env, conn=conn), storage.queue_blocks_fetched(env, conn) - before
+        before = storage.event_blocks_fetched(env, conn)
+        return status(env, conn=conn), storage.event_blocks_fetched(env, conn) - before
 
 
 def test_an_empty_outbox(env):
@@ -55,8 +55,8 @@ def test_a_resend_counts_in_the_backlog_but_not_in_its_age(env):
 @pytest.mark.slow
 def test_work_is_bounded_for_a_large_backlog_and_under_an_old_snapshot(env):
     storage.load_backlog(env, 400_000)
-    everything = storage.queue_blocks(env) * 16  # each lane visits each block
-    shown, blocks = queue_blocks_read(env)
+    everything = storage.event_blocks(env)
+    shown, blocks = event_blocks_read(env)
     assert shown["backlog"]["estimated"] and blocks < everything / 5
     assert shown["backlog"]["events"] == pytest.approx(400_000, rel=0.25)
     assert shown["backlog"]["oldest_age_seconds"] == pytest.approx(400_000, rel=0.05)
@@ -64,9 +64,9 @@ def test_work_is_bounded_for_a_large_backlog_and_under_an_old_snapshot(env):
 
     holder = env.connect()
     env.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", conn=holder)
-    storage.drop_deliveries(env, "event BETWEEN 2 AND 399990")
+    storage.mark_sent(env, "id BETWEEN 2 AND 399990")
     storage.park_queued(env, "event = 1")
-    shown, blocks = queue_blocks_read(env)
+    shown, blocks = event_blocks_read(env)
     assert blocks < everything * 0.7
     assert shown["backlog"]["estimated"] and 10 <= shown["backlog"]["events"] < 100
     assert shown["backlog"]["oldest_age_seconds"] >= 399_999, "a sample must not hide the parked event"

@@ -266,7 +266,6 @@ def test_the_last_event_matches_the_live_row_whatever_the_applications_triggers_
                 writer.execute("SET enable_seqscan = off; SET enable_bitmapscan = off; " + statement)
             writer.commit()
             assert fold(changes(env)) == live_rows(env), (meddler, name)
-            assert storage.sizes_match_payloads(env)
 
 
 def test_shifting_keys_and_many_changes_of_one_row_stay_in_order(env):

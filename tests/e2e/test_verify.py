@@ -85,10 +85,10 @@ def test_order_is_checked_when_stream_and_receipts_agree(env):
     assert (report["verified"], report["streams"][0]["ranges_inspected"]) == (3, 0)
 
 
-def test_an_event_that_left_the_queue_unsent_is_missing(env):
+def test_an_event_that_a_floor_has_passed_unsent_is_missing(env):
     published(env, 3, 1)
     dropped = env.emit("order", 1)
-    storage.drop_deliveries(env)
+    storage.raise_floors(env)
     assert assert_names(env, [("missing", dropped)])["findings"][0]["stream_seq"] is None
     assert_names(env, [("missing", dropped)], "--since", "1h")
     assert "neither sent nor queued for OUTBOX" in env.run("verify", "--repair").stdout

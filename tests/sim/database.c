@@ -177,31 +177,29 @@ static void scan(struct world *world, struct publisher *publisher)
     struct scan_summary *summary = &publisher->summary;
     summary->last = world->event_count;
     summary->before = writers_before(world, query->request.since_xact, publisher->before);
-    summary->reach = (struct numbers){publisher->reach, query->request.lanes.count};
+    summary->starts = (struct numbers){publisher->starts, query->request.lanes.count};
     database_write(world);
-    int64_t scan_from[LANES];
+    int64_t start_of[LANES];
+    int64_t low = summary->last;
+    for (int lane = 0; lane < LANES; lane++)
+        start_of[lane] = RELAY_NEVER;
     for (int l = 0; l < query->request.lanes.count; l++) {
-        int64_t first = query->request.scan_from.at[l];
-        while (first < summary->last && (world->events[first].state != EVENT_QUEUED ||
-                                         lane_of(world->events[first].ref) != query->request.lanes.at[l]))
-            first++;
-        publisher->reach[l] = MIN_OF(summary->last, first + 60);
-        scan_from[l] = MAX_OF(query->request.scan_from.at[l], MIN_OF(first, query->request.horizon));
+        int64_t lane = query->request.lanes.at[l];
+        start_of[lane] = publisher->starts[l] =
+            MAX_OF(query->request.scan_from.at[l], world->lanes[lane].floor);
+        low = MIN_OF(low, start_of[lane]);
     }
+    summary->reach = low + 60 <= query->request.horizon ? low + 60 : summary->last;
     database_write(world);
     int64_t bytes = 0;
-    for (int l = 0; l < query->request.lanes.count; l++) {
-        for (int i = (int)scan_from[l], taken = 0; i < publisher->reach[l] && taken < query->request.quota;
-             i++) {
-            const struct event *event = &world->events[i];
-            if (event->state != EVENT_QUEUED || lane_of(event->ref) != query->request.lanes.at[l] ||
-                world->aggregates[event->ref].isolation.present || contains(&query->request.known, i + 1) ||
-                publisher->row_count == query->request.max_rows || bytes >= query->request.max_bytes)
-                continue;
-            publisher->rows[publisher->row_count++] = i;
-            bytes += (int64_t)event->size;
-            taken++;
-        }
+    for (int i = (int)low; i < summary->reach; i++) {
+        const struct event *event = &world->events[i];
+        if (event->state != EVENT_QUEUED || i < start_of[lane_of(event->ref)] ||
+            world->aggregates[event->ref].isolation.present || contains(&query->request.known, i + 1) ||
+            publisher->row_count == query->request.max_rows || bytes >= query->request.max_bytes)
+            continue;
+        publisher->rows[publisher->row_count++] = i;
+        bytes += (int64_t)event->size;
     }
     database_write(world);
     find_due(world, publisher);
@@ -270,6 +268,23 @@ static bool isolate(struct world *world, int index)
     return true;
 }
 
+static void raise_floors(struct world *world, int index)
+{
+    const struct numbers *floors = &world->publishers[index].query->request.scan_from;
+    for (int lane = 0; lane < floors->count; lane++) {
+        if (owns(world, index, lane))
+            world->lanes[lane].floor = MAX_OF(world->lanes[lane].floor, floors->at[lane]);
+    }
+    for (int i = 0; i < world->event_count; i++) {
+        const struct event *event = &world->events[i];
+        expect(world,
+               i >= world->lanes[lane_of(event->ref)].floor || event->state == EVENT_MARKED ||
+                   event->state == EVENT_ROLLED_BACK ||
+                   (event->state == EVENT_QUEUED && world->aggregates[event->ref].isolation.present),
+               "every event up to its lane's floor is decided, and marked or isolated");
+    }
+}
+
 static void mark(struct world *world, int index)
 {
     expect(world, world->events[index].stream_seq != 0, "only a stored event is marked");
@@ -288,6 +303,8 @@ void database_run_query(struct world *world, int index)
         fetch_isolated(world, publisher);
     else if (publisher->query->kind == QUERY_ISOLATE)
         publisher->query_succeeded = isolate(world, index);
+    else if (publisher->query->kind == QUERY_FLOORS)
+        raise_floors(world, index);
     shuffle_rows(world, publisher);
     for (int lane = 0; lane < LANES; lane++)
         memcpy(publisher->checkpoints[lane], world->lanes[lane].checkpoints,

@@ -104,8 +104,8 @@ static void advance_query(struct world *world, int index)
         relay_take_last_position(publisher->relay, publisher->summary.last);
     else if (succeeded && current && publisher->query->kind == QUERY_CHECKPOINTS)
         take_checkpoints(publisher);
-    else if (succeeded && current && publisher->query->kind != QUERY_MARK &&
-             publisher->query->kind != QUERY_ISOLATE)
+    else if (succeeded && current &&
+             (publisher->query->kind == QUERY_SCAN || publisher->query->kind == QUERY_FETCH_ISOLATED))
         take_rows(world, publisher);
     relay_end_query(publisher->relay, succeeded, world->now_us);
     publisher->query = NULL;

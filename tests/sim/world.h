@@ -82,7 +82,7 @@ struct publisher {
     bool query_ran, query_succeeded;
     int rows[EVENTS_MAX], row_count;
     int marks[EVENTS_MAX], mark_count;
-    int64_t reach[LANES], before[WRITERS], after[WRITERS];
+    int64_t starts[LANES], before[WRITERS], after[WRITERS];
     int64_t due_refs[DUE_MAX], due_causes[DUE_MAX], causes[REFS_MAX];
     int64_t checkpoints[LANES][STREAMS + 1];
     struct scan_summary summary;
@@ -123,7 +123,7 @@ struct world {
     } aggregates[REFS_MAX];
     struct {
         int owner; /* a publisher plus one */
-        int64_t token;
+        int64_t token, floor;
         int64_t checkpoints[STREAMS + 1];
     } lanes[LANES];
     int64_t leases_us[PUBLISHERS];

@@ -10,15 +10,24 @@ from .system import wait_until
 
 def queued(env: Env, **options: Any) -> int:
     """How many deliveries, resends included."""
-    return int(env.one("SELECT count(*) FROM outbox.queue", **options))
+    return int(env.one("SELECT count(*) FROM outbox._queued", **options))
 
 
 def queued_by_lane(env: Env) -> dict[int, int]:
-    return dict(env.sql("SELECT lane, count(*) FROM outbox.queue GROUP BY 1"))
+    return dict(env.sql("SELECT outbox._lane_of(ref), count(*) FROM outbox._queued GROUP BY 1"))
 
 
 def receipts(env: Env) -> int:
-    return int(env.one("SELECT count(*) FROM outbox.receipt"))
+    return int(env.one("SELECT count(*) + (SELECT coalesce(sum(cardinality(events)), 0) FROM outbox.receipt_batch)"
+                       " FROM outbox.receipt"))
+
+
+def receipt_rows(env: Env) -> int:
+    return int(env.one("SELECT count(*) + (SELECT count(*) FROM outbox.receipt_batch) FROM outbox.receipt"))
+
+
+def floors(env: Env) -> list[int]:
+    return list(env.one("SELECT by_lane FROM outbox._floors()"))
 
 
 def isolated(env: Env) -> int:
@@ -29,28 +38,22 @@ def most_attempts(env: Env) -> int:
     return int(env.one("SELECT coalesce(max(attempts), 0) FROM outbox.isolated"))
 
 
-def sizes_match_payloads(env: Env) -> bool:
-    return bool(env.one("SELECT bool_and(q.size = length(e.payload)) FROM outbox.queue q"
-                        " JOIN outbox.event e ON e.id = q.event"))
+def event_blocks(env: Env) -> int:
+    return int(env.one("SELECT pg_relation_size('outbox.event') / 8192"))
 
 
-def queue_blocks(env: Env) -> int:
-    return int(env.one("SELECT pg_relation_size('outbox.queue') / 8192"))
-
-
-def queue_blocks_fetched(env: Env, conn: psycopg.Connection[Any]) -> int:
+def event_blocks_fetched(env: Env, conn: psycopg.Connection[Any]) -> int:
     """By this connection's transaction."""
-    return int(env.one("SELECT pg_stat_get_xact_blocks_fetched('outbox.queue'::regclass)", conn=conn))
+    return int(env.one("SELECT pg_stat_get_xact_blocks_fetched('outbox.event'::regclass)", conn=conn))
 
 
-def queue_entries_read(env: Env) -> int:
+def events_read(env: Env) -> int:
     """Once those who marked the deliveries have left the database."""
-    of_queue = " WHERE relid = 'outbox.queue'::regclass"
     # On PostgreSQL 14 their report goes through a collector, and shows a little later.
-    wait_until(lambda: env.one("SELECT n_tup_del FROM pg_stat_user_tables" + of_queue) >= receipts(env),
-               "the statistics to show")
-    return int(env.one("SELECT sum(idx_tup_read) FROM pg_stat_user_indexes" + of_queue)
-               + env.one("SELECT seq_tup_read FROM pg_stat_user_tables" + of_queue))
+    wait_until(lambda: env.one("SELECT sum(n_tup_ins) FROM pg_stat_user_tables WHERE relname ~ '^receipt'")
+               >= receipt_rows(env), "the statistics to show")
+    return int(env.one("SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes i"
+                       " WHERE i.relid = t.relid) FROM pg_stat_user_tables t WHERE relid = 'outbox.event'::regclass"))
 
 
 def count_retries(env: Env) -> Callable[[], int]:
@@ -69,9 +72,19 @@ def load_backlog(env: Env, count: int) -> None:
     env.sql("INSERT INTO outbox.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type)"
             " SELECT n, n, 1, now() - (%s - n) * interval '1 s', lpad(n::text, 32, '0')::uuid, 'order', n, 'placed'"
             " FROM generate_series(1, %s::integer) n", [count, count])
-    env.sql("INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)"
-            " SELECT id, id, ref, seq, 0, ref % 16 FROM outbox.event ORDER BY id")
     env.sql("SELECT setval('outbox.position', %s)", [count])
+
+
+def unpack(env: Env, where: str = "true") -> None:
+    """Give the receipts of the matching events a row each."""
+    env.sql("INSERT INTO outbox.receipt SELECT * FROM"
+            f" outbox._take_from_batches(ARRAY(SELECT id FROM outbox.event WHERE {where}))")
+
+
+def raise_floors(env: Env) -> None:
+    """As a publisher would that has seen all events so far."""
+    env.sql("DELETE FROM outbox.lane_floor; INSERT INTO outbox.lane_floor"
+            " SELECT lane, (SELECT max(id) FROM outbox.event) FROM outbox.lane")
 
 
 def mark_sent(env: Env, where: str = "true", stream: int = 1) -> None:
@@ -80,15 +93,20 @@ def mark_sent(env: Env, where: str = "true", stream: int = 1) -> None:
     env.configure(hold_consumers="none")
     env.sql("SELECT outbox._settle(%s::smallint, array_agg(id), array_agg(generation), array_agg(1), array_agg(n))"
             " FROM (SELECT id, generation, row_number() OVER (ORDER BY id)"
-            "              + (SELECT coalesce(max(stream_seq), 0) FROM outbox.receipt) AS n"
-            f"      FROM (SELECT * FROM outbox.event WHERE {where}) e JOIN outbox.queue q ON q.event = e.id) d",
+            "              + (SELECT coalesce(max(stream_seq), 0) FROM outbox._receipts) AS n"
+            f"      FROM (SELECT * FROM outbox.event WHERE {where}) e,"
+            "      LATERAL (SELECT * FROM outbox._queued q WHERE (q.ref, q.seq) = (e.ref, e.seq) LIMIT 1) q) d",
             [stream])
 
 
 def age(env: Env, by: str = "8 days", where: str = "true") -> None:
     """Move the matching events, and their receipts, into the past."""
-    env.sql(f"WITH e AS (UPDATE outbox.event SET created_at = created_at - %s::interval WHERE {where} RETURNING id)"
-            " UPDATE outbox.receipt SET sent_at = sent_at - %s::interval WHERE event IN (SELECT id FROM e)", [by, by])
+    if where != "true":
+        unpack(env, where)
+    env.sql(f"WITH e AS (UPDATE outbox.event SET created_at = created_at - %s::interval WHERE {where} RETURNING id),"
+            " b AS (UPDATE outbox.receipt_batch SET sent_at = sent_at - %s::interval"
+            "       WHERE event_base + first_event IN (SELECT id FROM e))"
+            " UPDATE outbox.receipt SET sent_at = sent_at - %s::interval WHERE event IN (SELECT id FROM e)", [by] * 3)
 
 
 def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sent: bool, padding: int = 0) -> None:
@@ -96,8 +114,10 @@ def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sen
     assert count % aggregates == 0
     env.configure(hold_consumers="none")
     first = env.one("SELECT setval('outbox.position', nextval('outbox.position') + %s) - %s", [count, count])
-    delivery = ("INSERT INTO outbox.receipt SELECT id, id, created_at, 0, 1, 1 FROM e" if sent else
-                "INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, outbox._lane_of(ref) FROM e")
+    delivery = "SELECT" if not sent else """
+        INSERT INTO outbox.receipt_batch
+        SELECT id & -128, id & -256, min(created_at), 1, 1, min(id) & 127, range_agg(int8range(id, id + 1)),
+               array_agg(id & 127), array_agg(id & 255) FROM e GROUP BY 1, 2"""
     env.sql(f"""
         WITH c AS (
             INSERT INTO outbox.counter (last_seq, xact, burst, aggregate_type, aggregate_id)
@@ -127,7 +147,8 @@ def requeue(env: Env, event_id: str, **options: Any) -> None:
 def park_queued(env: Env, where: str = "true") -> None:
     """Park the matching rows of outbox._queued, each of an aggregate of its own, one after the other."""
     env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason) SELECT ref, seq,"
-            f" now() + (pos - 1) * interval '1 ms', lane, 'too large' FROM outbox.queue WHERE {where}")
+            f" now() + (pos - 1) * interval '1 ms', outbox._lane_of(ref), 'too large'"
+            f" FROM outbox._queued WHERE {where}")
 
 
 def set_last_errors(env: Env, reason: str) -> None:
@@ -136,53 +157,54 @@ def set_last_errors(env: Env, reason: str) -> None:
 
 def unmark(env: Env, where: str) -> None:
     """Queue the matching events `e` again in place of their receipts `r`, as if their publisher had died."""
-    env.sql(f"WITH gone AS (DELETE FROM outbox.receipt r USING outbox.event e WHERE e.id = r.event AND {where}"
-            "               RETURNING e.id, e.ref, e.seq)"
-            " INSERT INTO outbox.queue SELECT id, id, ref, seq, 0, 10, outbox._lane_of(ref) FROM gone")
-
-
-def drop_deliveries(env: Env, where: str = "true") -> None:
-    """Lose the matching rows of outbox._queued, and leave no receipt."""
-    env.sql(f"DELETE FROM outbox.queue WHERE {where}")
+    unpack(env)
+    env.sql(f"DELETE FROM outbox.receipt r USING outbox.event e WHERE e.id = r.event AND {where}")
+    env.sql("DELETE FROM outbox.lane_floor")
 
 
 def drop_unsent_events(env: Env) -> None:
     """For an outbox that has sent nothing."""
-    env.sql("TRUNCATE outbox.event, outbox.queue")
+    env.sql("TRUNCATE outbox.event")
 
 
 def reverse_positions(env: Env, last: int) -> None:
-    env.sql("UPDATE outbox.queue SET pos = %s + 1 - pos", [last])
+    env.sql("UPDATE outbox.event SET id = -id")
+    env.sql("UPDATE outbox.event SET id = %s + 1 + id", [last])
 
 
 def drop_receipts(env: Env) -> None:
-    env.sql("DELETE FROM outbox.receipt")
+    """As pruning would: with their events."""
+    env.sql("DELETE FROM outbox.event WHERE id IN (SELECT event FROM outbox._receipts);"
+            "DELETE FROM outbox.receipt; DELETE FROM outbox.receipt_batch")
 
 
 def move_receipts(env: Env, sequences: dict[int, int]) -> None:
     """Give the receipts of some stream sequences other ones."""
+    unpack(env)
     env.sql("UPDATE outbox.receipt SET stream_seq = m.new FROM unnest(%s::bigint[], %s::bigint[]) m (old, new)"
             " WHERE stream_seq = m.old", [list(sequences), list(sequences.values())])
 
 
 def age_receipts(env: Env, through_seq: int = 2 ** 62) -> None:
+    unpack(env, f"id IN (SELECT event FROM outbox._receipts WHERE stream_seq <= {through_seq})")
     env.sql("UPDATE outbox.receipt SET sent_at = sent_at - interval '1 hour' WHERE stream_seq <= %s", [through_seq])
 
 
 def set_sent_ago(env: Env, ago: str) -> None:
-    env.sql("UPDATE outbox.receipt SET sent_at = now() - %s::interval", [ago])
+    for table in ("receipt", "receipt_batch"):
+        env.sql(f"UPDATE outbox.{table} SET sent_at = now() - %s::interval", [ago])
 
 
 def lock_queue(conn: psycopg.Connection[Any], mode: str) -> None:
-    conn.execute(f"LOCK TABLE outbox.queue IN {mode} MODE")
+    conn.execute(f"LOCK TABLE outbox.resend IN {mode} MODE")
 
 
 def block_marking(conn: psycopg.Connection[Any]) -> None:
     """Of what is queued now, until this connection's transaction ends."""
-    conn.execute("SELECT FROM outbox.queue FOR UPDATE")
+    conn.execute("SELECT outbox._lock_receipts(array_agg(ref)) FROM outbox._queued")
 
 
 def slow_down_marking(env: Env, seconds: float) -> None:
     env.sql("CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql"
             f" AS 'BEGIN PERFORM pg_sleep({seconds}); RETURN NULL; END';"
-            "CREATE TRIGGER slow AFTER INSERT ON outbox.receipt EXECUTE FUNCTION slow()")
+            "CREATE TRIGGER slow AFTER INSERT ON outbox.receipt_batch EXECUTE FUNCTION slow()")

@@ -12,15 +12,15 @@ struct numbers {
 struct fetch_request {
     int max_bytes;
     struct numbers lanes, scan_from, known, unwanted, causes, cause_limits, survey; /* _scan_lanes */
-    int quota, max_rows, max_active;
+    int max_rows, max_active;
     int64_t since_xact, xact_above, horizon;
     struct numbers refs, after_seqs, quotas; /* _fetch_isolated */
 };
 
 /* Of _scan_lanes. */
 struct scan_summary {
-    int64_t last, xact; /* xact: 0 for none */
-    struct numbers reach, before, after, due_refs, due_causes, surveyed;
+    int64_t reach, last, xact; /* xact: 0 for none */
+    struct numbers starts, before, after, due_refs, due_causes, surveyed;
 };
 
 /* One element of each array of _isolate. */

@@ -33,7 +33,6 @@ enum array_type {
     ARRAY_INT2 = 21,
     ARRAY_INT4 = 23,
     ARRAY_TEXT = 25,
-    ARRAY_TID = 27,
     ARRAY_TIMESTAMPTZ = 1184,
     ARRAY_UUID = 2950,
 };

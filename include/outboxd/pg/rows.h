@@ -17,7 +17,7 @@ bool rows_is_json(const struct rows *rows, int column);
  * value of text, json, bytea and uuid. */
 const char *rows_text(const struct rows *rows, int row, int column);
 size_t rows_length(const struct rows *rows, int row, int column);
-/* An integer, or in a binary result also a tid. 0 for NULL. */
+/* An integer. 0 for NULL. */
 int64_t rows_int(const struct rows *rows, int row, int column);
 bool rows_bool(const struct rows *rows, int row, int column);
 /* A timestamptz of a binary result, in microseconds since 1970. */

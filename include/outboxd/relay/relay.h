@@ -152,6 +152,7 @@ enum relay_query_kind {
     QUERY_MARK,
     QUERY_ISOLATE,
     QUERY_CHECKPOINTS,
+    QUERY_FLOORS,
 };
 
 /* Waiting aggregates are retried by cause. The low 8 bits of one are the group, and the next 6 the kind of
@@ -162,8 +163,8 @@ enum relay_query_kind {
 /* Its arrays are the relay's, and valid until the next call that is not const. */
 struct relay_query {
     enum relay_query_kind kind;
-    bool idle_wait;                  /* QUERY_LAST_POSITION: also ask writers to notify */
-    struct fetch_request request;    /* QUERY_CHECKPOINTS has only its lanes */
+    bool idle_wait;               /* QUERY_LAST_POSITION: also ask writers to notify */
+    struct fetch_request request; /* QUERY_CHECKPOINTS has only lanes; QUERY_FLOORS, every lane's scan_from */
     const struct relay_item **marks; /* all of one stream */
     struct isolation_change *changes;
     int mark_count, change_count;
@@ -177,8 +178,7 @@ void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t st
 /* For a scan or a fetch of isolated aggregates: if true, offer each row in order, then call relay_end_fetch.
  */
 bool relay_begin_fetch(struct relay *relay, const struct scan_summary *summary);
-/* Returns the item, for its message to be set, or NULL if the row is not wanted after all.
- * `size` is that of the queue row. */
+/* Returns the item, for its message to be set, or NULL if the row is not wanted after all. */
 struct relay_item *relay_offer(struct relay *relay, const struct relay_item *row);
 void relay_end_fetch(struct relay *relay, const struct scan_summary *summary, int64_t now_us);
 /* If it did not succeed, the driver must reset the relay before it goes on. */

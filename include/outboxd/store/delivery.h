@@ -6,7 +6,7 @@
 #include "outboxd/format/message.h"
 #include "outboxd/store/store.h"
 
-#define STORE_DELIVERY_COLUMNS 23
+#define STORE_DELIVERY_COLUMNS 22
 
 /* The result of _scan_lanes or _fetch_isolated. */
 struct store_fetched {
@@ -20,14 +20,14 @@ struct store_fetched {
 
 /* Its pointers last as long as the rows. The envelope lacks its source, and its epoch may be 0. */
 struct store_delivery {
-    int64_t pos, row_id, event, ref, size, lane;
+    int64_t pos, event, ref, size, lane;
     struct envelope envelope;
     const char *payload;
     size_t payload_length;
 };
 
 struct store_sent {
-    int64_t row_id, pos, event, stream_seq;
+    int64_t event, ref, stream_seq;
     int generation, epoch;
 };
 
@@ -59,5 +59,9 @@ void store_start_mark_sent(struct async_db *async, int64_t boot, int stream, int
 void store_start_isolate(struct async_db *async, const char *publisher, struct store_column lanes,
                          struct store_column tokens, const struct isolation_change *changes, int count,
                          async_db_done *done, void *argument);
-/* For either of those two. */
+/* `floors` is indexed by lane. */
+void store_start_raise_floors(struct async_db *async, const char *publisher, int64_t boot,
+                              struct store_column lanes, struct store_column tokens, struct numbers floors,
+                              async_db_done *done, void *argument);
+/* For any of those three. */
 bool store_read_written(const struct rows *rows, bool *written, struct error *error);

@@ -28,12 +28,13 @@ SELECT e.event_id,
        CASE WHEN e.redacted_at IS NULL THEN ('{}'::@schema@.redaction_time[])[1]
             ELSE e.redacted_at::@schema@.redaction_time END AS redacted_at
 FROM @schema@.event e
+LEFT JOIN LATERAL (SELECT x.sent_at, x.stream, x.stream_seq FROM @schema@._receipts x
+                   WHERE x.event = e.id AND x.lost IS NOT TRUE ORDER BY x.generation DESC LIMIT 1) r ON true
 -- The planner copies these to where they are used, so each is looked up only if it matters.
 CROSS JOIN LATERAL (
-    SELECT (SELECT true FROM @schema@._queued x WHERE x.ref = e.ref AND x.seq = e.seq) IS NOT NULL AS queued,
-           (SELECT a.seq = e.seq AND a.parked FROM @schema@._isolated a WHERE a.ref = e.ref) IS TRUE AS parked) q
-LEFT JOIN LATERAL (SELECT x.sent_at, x.stream, x.stream_seq FROM @schema@._receipts x
-                   WHERE x.event = e.id AND x.lost IS NOT TRUE ORDER BY x.generation DESC LIMIT 1) r ON true;
+    SELECT (SELECT true FROM @schema@._resends x WHERE x.ref = e.ref AND x.seq = e.seq) IS NOT NULL
+           OR r.sent_at IS NULL AND (SELECT true FROM @schema@._unsent x WHERE x.event = e.id) IS NOT NULL AS queued,
+           (SELECT a.seq = e.seq AND a.parked FROM @schema@._isolated a WHERE a.ref = e.ref) IS TRUE AS parked) q;
 
 CREATE OR REPLACE TRIGGER insert_event INSTEAD OF INSERT ON @schema@.events
 FOR EACH ROW EXECUTE FUNCTION @schema@._insert_event();

@@ -12,7 +12,7 @@ BEGIN
     IF marker IS NULL THEN
         PERFORM @schema@._reject('marker', 'must be true or false');
     END IF;
-    SELECT * INTO last_error FROM @schema@._skip_delivery(target, CASE WHEN marker THEN octet_length(body) END);
+    SELECT * INTO last_error FROM @schema@._skip_delivery(target, marker);
     IF NOT FOUND THEN
         RETURN false;
     END IF;

@@ -1,4 +1,4 @@
--- What keeps vacuum from removing the queue's dead rows: sessions, prepared transactions and
+-- What keeps vacuum from removing the outbox's dead rows: sessions, prepared transactions and
 -- replication slots whose snapshot is older than 5 minutes, or than the last 100,000 events.
 -- The oldest five, as [{"kind", "name", "pid", "age_seconds", "many_events"}]. A session's age is
 -- null unless the outbox's owner may see it (pg_read_all_stats); the events tell without that.

@@ -22,14 +22,14 @@ BEGIN
     -- After the clock has stepped back, receipts lie in the future.
     job.created_at := greatest(clock_timestamp(), (
         SELECT max(r.sent_at) FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
-        JOIN @schema@._stream_receipts r ON r.stream = f.stream AND r.stream_seq > f.stream_seq));
+        CROSS JOIN @schema@._receipts_between(f.stream::smallint, f.stream_seq + 1, @highest@) r));
 
     SELECT count(*) AS events, count(DISTINCT e.ref) AS aggregates, min(e.created_at) AS oldest,
            max(e.created_at) AS newest, min(e.id) AS first, max(e.id) AS last
     INTO selected FROM @schema@.event e
     WHERE @schema@._replay_selects(e, NULL, NULL, NULL, NULL)
       AND e.id IN (SELECT r.event FROM unnest(job.floors) WITH ORDINALITY f (stream_seq, stream)
-                   JOIN @schema@._stream_receipts r ON r.stream = f.stream AND r.stream_seq > f.stream_seq
+                   CROSS JOIN @schema@._receipts_between(f.stream::smallint, f.stream_seq + 1, @highest@) r
                    WHERE r.sent_at <= job.created_at);
     SELECT selected.first - 1, selected.last, selected.events INTO job.passed, job.last, job.events;
     RETURN @schema@._replay_add(job, selected.aggregates, selected.oldest, selected.newest, dry_run,

@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION @schema@._home_position(stream smallint) RETURNS json
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT json_build_object(
-        'after', greatest((@schema@._receipt_before(stream, 9223372036854775807, NULL) ->> 'stream_seq')::bigint,
+        'after', greatest((@schema@._receipt_before(stream, @highest@, NULL) ->> 'stream_seq')::bigint,
                           (SELECT max(c.stream_seq) FROM @schema@.checkpoint c WHERE c.stream = _home_position.stream), 0),
         -- The hour allows for two clocks.
         'since_us', (SELECT floor(extract(epoch FROM i.installed_at - interval '1 hour') * 1e6) FROM @schema@.instance i

@@ -9,8 +9,7 @@ DECLARE
     declared @schema@.stream;
 BEGIN
     LOCK TABLE @schema@.stream IN EXCLUSIVE MODE;
-    SELECT r.sent_at INTO oldest FROM @schema@._stream_receipts r
-    WHERE r.stream = _declare_loss.stream AND r.stream_seq >= lost_from ORDER BY r.stream_seq LIMIT 1;
+    SELECT r.sent_at INTO oldest FROM @schema@._first_receipts(stream, lost_from, @highest@, 1) r;
     UPDATE @schema@.stream s
     SET era = s.era + 1, lost_from = _declare_loss.lost_from,
         state = CASE WHEN oldest < window_start AND @schema@._get_setting('on_loss') = 'halt'

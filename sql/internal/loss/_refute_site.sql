@@ -10,9 +10,8 @@ DECLARE
 BEGIN
     -- Publishers look at each other's receipts every few seconds, so the fork is among the newest.
     SELECT min(n.stream_seq) INTO forked_at FROM (
-        SELECT r.stream_seq, lag(r.stream_seq) OVER (ORDER BY r.stream_seq DESC) AS above FROM @schema@._stream_receipts r
-        WHERE r.stream = _refute_site.stream AND r.stream_seq > 0
-        ORDER BY r.stream_seq DESC LIMIT 500000) n
+        SELECT r.stream_seq, lag(r.stream_seq) OVER (ORDER BY r.stream_seq DESC) AS above
+        FROM @schema@._last_receipts(stream, 1, @highest@, 500000) r) n
     WHERE n.stream_seq = n.above;
     PERFORM @schema@._record_site(publisher, login, address, server, true);
     RETURN CASE WHEN forked_at IS NULL THEN false ELSE @schema@._declare_loss(stream, era, forked_at) IS NOT NULL END;

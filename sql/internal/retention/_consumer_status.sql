@@ -21,9 +21,6 @@ LANGUAGE sql STABLE AS $$
           LIMIT 256) c
     JOIN @schema@.stream s ON s.id = c.stream
     LEFT JOIN @schema@.prune_mark m ON m.stream = c.stream AND m.era = s.era
-    LEFT JOIN LATERAL (
-        SELECT r.event, r.sent_at FROM @schema@._stream_receipts r
-        WHERE r.stream = c.stream
-          AND r.stream_seq > greatest(c.cleared_seq, CASE WHEN NOT c.missed THEN m.stream_seq END)
-        ORDER BY r.stream_seq LIMIT 1) needed ON true
+    LEFT JOIN LATERAL @schema@._first_receipts(
+        c.stream, greatest(c.cleared_seq, CASE WHEN NOT c.missed THEN m.stream_seq END) + 1, @highest@, 1) needed ON true
 $$;

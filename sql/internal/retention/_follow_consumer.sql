@@ -51,9 +51,7 @@ BEGIN
             SELECT count(*) < counted_max
                    AND count(*) FILTER (WHERE @schema@._consumer_takes(r.event, taken, stored)) <= credit
             INTO accounted
-            FROM (SELECT x.event FROM @schema@._stream_receipts x
-                  WHERE x.stream = known.stream AND x.stream_seq > passed
-                    AND x.stream_seq <= seen.stream_seq ORDER BY x.stream_seq LIMIT counted_max) r;
+            FROM @schema@._first_receipts(known.stream, passed + 1, seen.stream_seq, counted_max) r;
         END IF;
         IF NOT accounted THEN
             known.gone_seq := least(seen.stream_seq, stream.first_after - 1);

@@ -10,8 +10,7 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan
             SELECT DISTINCT unnest(string_to_array(nullif(@schema@._get_setting('hold_consumers'), 'none'), ','))),
         'streams', (SELECT json_agg(json_build_object(
                         'id', s.id, 'name', s.name,
-                        'sent_seq', (SELECT r.stream_seq FROM @schema@._stream_receipts r WHERE r.stream = s.id
-                                     ORDER BY r.stream_seq DESC LIMIT 1),
+                        'sent_seq', (SELECT r.stream_seq FROM @schema@._last_receipts(s.id, 0, @highest@, 1) r),
                         'in_use', s.name = @schema@._get_setting('stream')
                                   OR s.name IN (SELECT r.stream FROM @schema@.routing r)) ORDER BY s.id)
                     FROM @schema@.stream s))

@@ -39,7 +39,7 @@ BEGIN
         deletable := ARRAY(
             SELECT v.id FROM (
                 SELECT c.id, bool_and(c.id IN (SELECT unnest(locked)) AND (
-                           SELECT true FROM @schema@._queued q WHERE q.ref = c.ref AND q.seq = c.seq) IS NULL)
+                           SELECT true FROM @schema@._resends q WHERE q.ref = c.ref AND q.seq = c.seq) IS NULL)
                        OVER (PARTITION BY c.ref ORDER BY c.seq ROWS UNBOUNDED PRECEDING) AS goes
                 FROM unnest(seen.ids, seen.refs, seen.seqs) c (id, ref, seq)) v
             WHERE v.goes);

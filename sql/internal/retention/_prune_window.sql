@@ -12,11 +12,12 @@ LANGUAGE sql STABLE AS $$
            w.created_at < cutoff
                AND (r.mendable OR r.first_sent_at >= expired
                     OR (r.first_sent_at >= cap AND (r.unread IS NOT NULL OR w.created_at >= held_since))) IS NOT TRUE
-               AND (SELECT true FROM @schema@._queued q WHERE q.ref = w.ref AND q.seq = w.seq) IS NULL,
+               AND (r.first_sent_at IS NOT NULL OR w.skipped)
+               AND (SELECT true FROM @schema@._resends q WHERE q.ref = w.ref AND q.seq = w.seq) IS NULL,
            CASE WHEN r.first_sent_at >= cap THEN r.unread[1]::smallint END,
            CASE WHEN r.first_sent_at >= cap THEN r.unread[2] END
     FROM (SELECT n.*, sum(n.bytes) OVER (ORDER BY n.id ROWS UNBOUNDED PRECEDING) - n.bytes AS bytes_before
-          FROM (SELECT e.id, e.ref, e.seq, coalesce(octet_length(e.payload), 0) AS bytes,
+          FROM (SELECT e.id, e.ref, e.seq, e.skipped_at IS NOT NULL AS skipped, coalesce(octet_length(e.payload), 0) AS bytes,
                        CASE WHEN @schema@._is_misdated(e.created_at) THEN least(e.created_at, @schema@._sent_before(e.ref, e.seq))
                             ELSE e.created_at END AS created_at
                 FROM @schema@.event e WHERE e.id > after AND e.id <= through ORDER BY e.id LIMIT 500) n) w

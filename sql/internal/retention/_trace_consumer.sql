@@ -15,9 +15,7 @@ BEGIN
             SELECT r.event, r.stream_seq, (SELECT true FROM @schema@._receipts x
                                            WHERE x.event = r.event AND x.generation > r.generation AND NOT x.lost
                                            LIMIT 1) AS resent
-            FROM @schema@._stream_receipts r
-            WHERE r.stream = known.stream AND r.stream_seq > known.cleared_seq
-              AND r.stream_seq <= known.gone_seq ORDER BY r.stream_seq
+            FROM @schema@._first_receipts(known.stream, known.cleared_seq + 1, known.gone_seq, budget + 1) r
         LOOP
             known.cleared_seq := gone.stream_seq - 1;
             IF budget = 0 THEN

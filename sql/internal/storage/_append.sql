@@ -49,8 +49,6 @@ BEGIN
                                             event_type, payload, content_type, headers, idempotency_key, txid)
                 VALUES (own_pos, own_ref, own_seq, own_time, own_id, event_id IS NOT NULL, aggregate_type, aggregate_id,
                         event_type, body, content_type, headers, idempotency_key, @schema@._own_txid());
-                INSERT INTO @schema@.queue (pos, event, ref, seq, size, lane)
-                VALUES (own_pos, own_pos, own_ref, own_seq, @schema@._message_size(body, headers), @schema@._lane_of(own_ref));
                 -- The setting is what _count_events would note.
                 IF set_config('@schema@.counted', own_pos::text, true) IS NOT NULL
                    AND own_pos <= pg_sequence_last_value('@schema@.bell') THEN

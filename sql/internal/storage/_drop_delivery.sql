@@ -1,6 +1,6 @@
--- Takes an event off the queue, unless its delivery is of a later generation than the given one.
+-- Takes an event's resend off the queue, unless it is of a later generation than the given one.
 CREATE OR REPLACE FUNCTION @schema@._drop_delivery(ref bigint, seq bigint, generation integer) RETURNS void
 LANGUAGE sql AS $$
-    DELETE FROM @schema@.queue q
+    DELETE FROM @schema@.resend q
     WHERE q.ref = _drop_delivery.ref AND q.seq = _drop_delivery.seq AND q.generation <= _drop_delivery.generation
 $$;

@@ -2,6 +2,9 @@
 CREATE OR REPLACE FUNCTION @schema@._forget_deliveries() RETURNS void
 LANGUAGE sql AS $$
     DELETE FROM @schema@.receipt;
+    DELETE FROM @schema@.receipt_batch;
+    DELETE FROM @schema@.resend;
+    DELETE FROM @schema@.lane_floor;
     DELETE FROM @schema@.isolated;
     DELETE FROM @schema@.prune_front;
     DELETE FROM @schema@.prune_leftover;

@@ -11,28 +11,21 @@ BEGIN
         arrived := @schema@._last_position();
     END IF;
     LOCK TABLE @schema@.counter IN EXCLUSIVE MODE;
-    DELETE FROM @schema@.queue q WHERE q.event <= arrived OR q.generation > 0;
-    DELETE FROM @schema@.event e WHERE NOT EXISTS (SELECT FROM @schema@.queue q WHERE q.event = e.id);
+    DELETE FROM @schema@.event e WHERE e.id <= arrived OR NOT EXISTS (SELECT FROM @schema@._unsent u WHERE u.event = e.id);
     GET DIAGNOSTICS forgotten = ROW_COUNT;
-    DELETE FROM @schema@.counter c WHERE NOT EXISTS (SELECT FROM @schema@.queue q WHERE q.ref = c.ref);
+    DELETE FROM @schema@.counter c WHERE NOT EXISTS (SELECT FROM @schema@.event e WHERE e.ref = c.ref);
 
     -- By way of negative numbers, since the keys are checked row by row.
     UPDATE @schema@.event e SET seq = -n.seq, uncounted = false
     FROM (SELECT x.id, row_number() OVER (PARTITION BY x.ref ORDER BY x.seq) AS seq FROM @schema@.event x) n WHERE n.id = e.id;
-    UPDATE @schema@.queue q SET seq = e.seq FROM @schema@.event e WHERE e.id = q.event;
     UPDATE @schema@.event SET seq = -seq;
-    UPDATE @schema@.queue SET seq = -seq;
     UPDATE @schema@.counter c SET last_seq = (SELECT max(e.seq) FROM @schema@.event e WHERE e.ref = c.ref), burst = 1;
 
     PERFORM @schema@._forget_sizes();
-    DELETE FROM @schema@.receipt;
-    DELETE FROM @schema@.isolated;
+    PERFORM @schema@._forget_deliveries();
     DELETE FROM @schema@.number_floor;
     DELETE FROM @schema@.replay_job;
     DELETE FROM @schema@.named_hold;
-    DELETE FROM @schema@.prune_front;
-    DELETE FROM @schema@.prune_leftover;
-    DELETE FROM @schema@.prune_mark;
     DELETE FROM @schema@.waiver;
     DELETE FROM @schema@.verify_result;
     DELETE FROM @schema@.finding;

@@ -22,8 +22,9 @@ BEGIN
         RETURN false;
     END IF;
 
-    INSERT INTO @schema@.isolated AS a (ref, lane, retry_at, seq, since, stream, cause, reason)
-    SELECT c.ref, @schema@._lane_of(c.ref), now(), c.seq, now(), c.stream, c.cause, nullif(c.reason, '')
+    INSERT INTO @schema@.isolated AS a (ref, lane, retry_at, seq, since, stream, cause, reason, unsent_from)
+    SELECT c.ref, @schema@._lane_of(c.ref), now(), c.seq, now(), c.stream, c.cause, nullif(c.reason, ''),
+           @schema@._unsent_from(c.ref)
     FROM unnest(refs, kinds, seqs, streams, causes, reasons) c (ref, kind, seq, stream, cause, reason)
     WHERE c.kind <> 4 ORDER BY c.ref
     ON CONFLICT (ref) DO UPDATE SET
@@ -38,7 +39,7 @@ BEGIN
     -- Park only if the delivery is still at that position: a skip may have replaced it before the rows were locked.
     UPDATE @schema@.isolated SET retry_at = NULL, stream = 0 WHERE ref = ANY (ARRAY(
         SELECT c.ref FROM unnest(refs, kinds, positions, seqs) c (ref, kind, pos, seq)
-        WHERE c.kind = 3 AND c.pos = (SELECT q.pos FROM @schema@.queue q WHERE q.ref = c.ref AND q.seq = c.seq)));
+        WHERE c.kind = 3 AND c.pos = (SELECT q.pos FROM @schema@._queued q WHERE q.ref = c.ref AND q.seq = c.seq)));
 
     -- Lock first and look afterwards, so that a concurrent requeue keeps its row.
     releasable := ARRAY(
@@ -46,7 +47,7 @@ BEGIN
         WHERE a.ref = ANY (ARRAY(SELECT c.ref FROM unnest(refs, kinds) c (ref, kind) WHERE c.kind = 4))
         FOR UPDATE SKIP LOCKED);
     DELETE FROM @schema@.isolated a
-    WHERE a.ref = ANY (releasable) AND (SELECT true FROM @schema@.queue q WHERE q.ref = a.ref LIMIT 1) IS NULL;
+    WHERE a.ref = ANY (releasable) AND (SELECT true FROM @schema@._next_queued(a.ref, 0, 1)) IS NULL;
     RETURN true;
 END
 $$;

@@ -2,7 +2,7 @@
 CREATE OR REPLACE FUNCTION @schema@._last_receipt(event bigint) RETURNS @schema@.receipt
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN (SELECT r FROM @schema@.receipt r WHERE r.event = _last_receipt.event AND r.lost IS NOT TRUE
+    RETURN (SELECT ROW(r.*)::@schema@.receipt FROM @schema@._receipts r WHERE r.event = _last_receipt.event AND r.lost IS NOT TRUE
             ORDER BY r.generation DESC LIMIT 1);
 END
 $$;

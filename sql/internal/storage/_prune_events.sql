@@ -4,13 +4,18 @@ CREATE OR REPLACE FUNCTION @schema@._prune_events(ids bigint[], floors bigint[])
 LANGUAGE plpgsql AS $$
 DECLARE
     held_since timestamptz := (SELECT min(h.since) FROM @schema@.named_hold h);
+    batched @schema@.receipt[];
     unread bigint[];
     streams smallint[];
     stream_seqs bigint[];
     went record;
 BEGIN
-    WITH gone AS (
-        DELETE FROM @schema@.receipt r WHERE r.event = ANY (ids) RETURNING r.event, r.stream, r.stream_seq, r.lost
+    -- Batches first, so that a receipt which another transaction is moving out of one is seen afterwards.
+    batched := ARRAY(SELECT r FROM @schema@._take_from_batches(ids) r);
+    WITH single AS (
+        DELETE FROM @schema@.receipt r WHERE r.event = ANY (ids) RETURNING r.*
+    ), gone AS (
+        SELECT * FROM single UNION ALL SELECT * FROM unnest(batched)
     )
     SELECT ARRAY(SELECT g.event FROM gone g WHERE NOT g.lost AND g.stream_seq > floors[g.stream]),
            array_agg(top.stream), array_agg(top.stream_seq)

@@ -21,14 +21,11 @@ BEGIN
       AND position(convert_to(',"before":' || coalesce(after, 'null') || ',"after":', 'UTF8') IN e.payload) > 0
     ORDER BY e.seq LIMIT 1;
     IF FOUND THEN
-        WITH moved AS (
-            UPDATE @schema@.event e
-            SET (event_type, payload) = (
-                SELECT f.event_type, f.payload FROM @schema@.event f
-                WHERE f.ref = e.ref AND f.seq = CASE WHEN e.seq = place THEN newest ELSE e.seq - 1 END)
-            WHERE e.ref = own.ref AND e.seq >= place
-            RETURNING e.seq, @schema@._message_size(e.payload, NULL) AS size)
-        UPDATE @schema@.queue q SET size = moved.size FROM moved WHERE q.ref = own.ref AND q.seq = moved.seq;
+        UPDATE @schema@.event e
+        SET (event_type, payload) = (
+            SELECT f.event_type, f.payload FROM @schema@.event f
+            WHERE f.ref = e.ref AND f.seq = CASE WHEN e.seq = place THEN newest ELSE e.seq - 1 END)
+        WHERE e.ref = own.ref AND e.seq >= place;
     END IF;
 END
 $$;

@@ -6,7 +6,7 @@ DECLARE
     highest bigint := greatest(
         (SELECT max(e.id) FROM @schema@.event e), (SELECT f.passed FROM @schema@.prune_front f),
         (SELECT i.inherited_through FROM @schema@.instance i),
-        (SELECT max((SELECT max(q.pos) FROM @schema@.queue q WHERE q.lane = l.lane)) FROM @schema@.lane l));
+        (SELECT max(q.pos) FROM @schema@.resend q), (SELECT max(f.pos) FROM @schema@.lane_floor f));
 BEGIN
     -- No index has the highest ref, so the counters are read only if there is a sign that it is needed.
     IF highest > @schema@._last_position() OR pg_sequence_last_value('@schema@.counter_ref') IS NULL THEN

@@ -4,12 +4,21 @@ CREATE OR REPLACE FUNCTION @schema@._receipt_before(stream smallint, stream_seq 
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     latest timestamptz := (@schema@._last_receipt((SELECT e.id FROM @schema@.event e WHERE e.event_id = not_after))).sent_at;
+    top bigint := stream_seq;
+    found_one record;
 BEGIN
-    RETURN (SELECT json_build_object('stream_seq', r.stream_seq, 'generation', r.generation,
-                                     'event_id', (SELECT e.event_id FROM @schema@.event e WHERE e.id = r.event))
-            FROM @schema@.receipt r
-            WHERE r.stream = _receipt_before.stream AND r.stream_seq <= _receipt_before.stream_seq AND NOT r.lost
-              AND r.sent_at <= coalesce(latest, 'infinity')
-            ORDER BY r.stream_seq DESC LIMIT 1);
+    LOOP
+        FOR found_one IN SELECT * FROM @schema@._last_receipts(stream, 0, top, CASE WHEN latest IS NULL THEN 1 ELSE 1000 END) LOOP
+            IF found_one.sent_at <= coalesce(latest, 'infinity') THEN
+                RETURN json_build_object('stream_seq', found_one.stream_seq, 'generation', found_one.generation,
+                                         'event_id', (SELECT e.event_id FROM @schema@.event e WHERE e.id = found_one.event));
+            END IF;
+        END LOOP;
+        IF NOT FOUND THEN
+            RETURN NULL;
+        END IF;
+        -- Two receipts can name one sequence, so the last is looked at again.
+        top := least(found_one.stream_seq, top - 1);
+    END LOOP;
 END
 $$;

@@ -24,8 +24,8 @@ BEGIN
         FROM unnest(event_ids, generations, epochs, stream_seqs, created_ats)
              u (event_id, generation, epoch, stream_seq, created_at)
     ), news AS MATERIALIZED (
-        SELECT * FROM m WHERE (SELECT true FROM @schema@.receipt r WHERE r.event = m.event AND r.generation = m.generation
-                               AND (SELECT (SELECT q.generation FROM @schema@.queue q
+        SELECT * FROM m WHERE (SELECT true FROM @schema@._receipts r WHERE r.event = m.event AND r.generation = m.generation
+                               AND (SELECT (SELECT q.generation FROM @schema@.resend q
                                             WHERE q.ref = e.ref AND q.seq = e.seq)
                                     FROM @schema@.event e WHERE e.id = m.event) IS DISTINCT FROM m.generation) IS NULL
     )
@@ -35,17 +35,23 @@ BEGIN
            array_agg(n.stream_seq) FILTER (WHERE n.event IS NOT NULL) AS stream_seqs,
            -- An unknown event used up its epoch; a known one shows that its epoch had begun.
            max(n.epoch + (n.event IS NULL AND n.created_at > (SELECT p.through FROM @schema@.pruned p))::integer) AS epoch,
-           (SELECT min(m.stream_seq) FROM m
-            WHERE (SELECT true FROM @schema@.receipt r
-                   WHERE r.stream = _record_found.stream AND r.stream_seq = m.stream_seq AND NOT r.lost
-                     AND r.event IS DISTINCT FROM m.event LIMIT 1)) AS displaced_seq
+           -- Each block of sequences is read once, for all the messages in it.
+           (SELECT min(p.stream_seq) FROM (
+                SELECT c.stream_seq FROM (
+                    SELECT m.stream_seq, m.event, true AS found FROM m
+                    UNION ALL
+                    SELECT r.stream_seq, r.event, false
+                    FROM (SELECT DISTINCT m.stream_seq & -256 FROM m) block (first),
+                    LATERAL (SELECT * FROM @schema@._receipts_between(stream, block.first, block.first + 255) OFFSET 0) r) c
+                GROUP BY 1
+                HAVING bool_or(c.found) AND NOT bool_and(c.found)
+                   AND (count(c.event) < count(*) OR min(c.event) < max(c.event))) p) AS displaced_seq
     INTO seen FROM news n;
 
     IF seen.displaced_seq IS NOT NULL THEN
         SELECT json_build_object('stream_seq', r.stream_seq, 'generation', r.generation,
                                  'event_id', (SELECT e.event_id FROM @schema@.event e WHERE e.id = r.event))
-        INTO displaced FROM @schema@.receipt r
-        WHERE r.stream = _record_found.stream AND r.stream_seq = seen.displaced_seq AND NOT r.lost
+        INTO displaced FROM @schema@._receipts_between(stream, seen.displaced_seq, seen.displaced_seq) r
         ORDER BY r.sent_at LIMIT 1;
     END IF;
     IF seen.events IS NOT NULL THEN

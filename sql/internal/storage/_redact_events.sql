@@ -18,8 +18,7 @@ BEGIN
         redacted := redacted + 1;
         -- If it was parked for its size or headers, the marker will pass.
         PERFORM @schema@._unpark(changed.ref, changed.seq);
-        UPDATE @schema@.queue q SET size = octet_length(changed.marker) WHERE q.ref = changed.ref AND q.seq = changed.seq;
-        any_queued := any_queued OR FOUND;
+        any_queued := any_queued OR EXISTS (SELECT FROM @schema@._queued q WHERE q.ref = changed.ref AND q.seq = changed.seq);
     END LOOP;
     -- A publisher may hold a payload in memory.
     PERFORM @schema@._raise_revision() WHERE any_queued;

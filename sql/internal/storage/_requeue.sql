@@ -8,25 +8,24 @@ DECLARE
 BEGIN
     PERFORM pg_current_xact_id(), @schema@._keep_in_step();
     WITH added AS (
-        INSERT INTO @schema@.queue (pos, event, ref, seq, generation, size, lane, through, epoch)
-        SELECT nextval('@schema@.position'), e.id, e.ref, e.seq, coalesce(r.generation, 0) + 1, e.size,
+        INSERT INTO @schema@.resend (pos, event, ref, seq, generation, lane, through, epoch)
+        SELECT nextval('@schema@.position'), e.id, e.ref, e.seq, coalesce(r.generation, 0) + 1,
                @schema@._lane_of(e.ref), _requeue.through, r.epoch
         FROM (SELECT DISTINCT unnest(events)) wanted (id),
-        LATERAL (SELECT x.id, x.ref, x.seq, @schema@._message_size(coalesce(x.marker, x.payload), x.headers) AS size
-                 FROM @schema@.event x
+        LATERAL (SELECT x.id, x.ref, x.seq FROM @schema@.event x
                  WHERE x.id = wanted.id AND (x.skipped_at IS NULL OR x.marker IS NOT NULL)
                  -- Against pruning, which locks the rows that it deletes.
                  FOR KEY SHARE) e,
         LATERAL (SELECT max(x.generation) AS generation, min(x.epoch) AS epoch
-                 FROM @schema@.receipt x WHERE x.event = e.id) r
+                 FROM @schema@._receipts x WHERE x.event = e.id) r
         -- Judged in this snapshot too: a row that is being marked has a receipt that we cannot see.
-        WHERE (SELECT true FROM @schema@.queue q WHERE q.ref = e.ref AND q.seq = e.seq) IS NULL
+        WHERE (SELECT true FROM @schema@._queued q WHERE q.ref = e.ref AND q.seq = e.seq) IS NULL
         ON CONFLICT DO NOTHING
         RETURNING ref, lane
     ), isolating AS (
-        -- Their positions are no longer in number order, so the lane's scan must not serve them.
-        INSERT INTO @schema@.isolated AS a (ref, lane, retry_at)
-        SELECT DISTINCT added.ref, added.lane, now() FROM added ORDER BY 1
+        -- A lane's scan finds only first deliveries, and must not send those ahead of a resend.
+        INSERT INTO @schema@.isolated AS a (ref, lane, retry_at, unsent_from)
+        SELECT n.ref, n.lane, now(), @schema@._unsent_from(n.ref) FROM (SELECT DISTINCT * FROM added) n ORDER BY 1
         ON CONFLICT (ref) DO UPDATE SET retry_at = coalesce(a.retry_at, excluded.retry_at)
     )
     SELECT count(*) INTO queued FROM added;

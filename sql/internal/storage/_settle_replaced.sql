@@ -13,8 +13,11 @@ BEGIN
           FROM unnest(events, epochs) f (id, epoch),
           LATERAL (SELECT x.ref, x.seq FROM @schema@.event x WHERE x.id = f.id LIMIT 1) e
           GROUP BY e.ref) newest,
-    LATERAL (SELECT x.event, x.generation FROM @schema@.queue x
-             WHERE x.ref = newest.ref AND x.seq < newest.seq AND x.epoch IS NULL OFFSET 0) q;
+    LATERAL (SELECT x.event, x.generation FROM @schema@.resend x
+             WHERE x.ref = newest.ref AND x.seq < newest.seq AND x.epoch IS NULL
+             UNION ALL
+             SELECT u.event, 0 FROM @schema@._unsent u
+             WHERE u.ref = newest.ref AND u.seq >= (SELECT @schema@._unsent_from(newest.ref)) AND u.seq < newest.seq OFFSET 0) q;
     RETURN settled;
 END
 $$;

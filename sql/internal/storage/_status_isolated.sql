@@ -19,7 +19,7 @@ BEGIN
     -- A row outlives its failure until the aggregate has caught up, so ask whether that event is still queued.
     WITH stuck AS (
         SELECT a.*, q.event, q.generation FROM unnest(seen) a,
-        LATERAL (SELECT x.event, x.generation FROM @schema@.queue x WHERE x.ref = a.ref AND x.seq = a.seq LIMIT 1) q
+        LATERAL (SELECT x.event, x.generation FROM @schema@._queued x WHERE x.ref = a.ref AND x.seq = a.seq LIMIT 1) q
     )
     SELECT count(*), min(stuck.event) FILTER (WHERE stuck.generation = 0), (
         SELECT coalesce(jsonb_agg(

@@ -50,8 +50,6 @@ BEGIN
                                 aggregate_id, event_type, payload, content_type, headers, idempotency_key, txid)
     VALUES (own_pos, own_ref, own_seq, own_time, own_id, event_id IS NOT NULL, past_burst IS TRUE, aggregate_type,
             aggregate_id, event_type, payload, content_type, own_headers, scoped_key, @schema@._own_txid());
-    INSERT INTO @schema@.queue (pos, event, ref, seq, size, lane)
-    VALUES (own_pos, own_pos, own_ref, own_seq, @schema@._message_size(payload, own_headers), @schema@._lane_of(own_ref));
     counted := CASE counted WHEN '0' THEN set_config('@schema@.counted', own_pos::text, true)
                             ELSE @schema@._count_events(counted, 1, own_pos, own_pos) END;
     IF own_pos <= pg_sequence_last_value('@schema@.bell') THEN

@@ -70,12 +70,7 @@ BEGIN
         FROM (SELECT generate_series(1, cardinality(refs)), unnest(refs), unnest(seqs), unnest(times), unnest(event_ids),
                      unnest(aggregate_types), unnest(aggregate_ids), unnest(event_types), unnest(payloads), unnest(txids))
              g (place, ref, seq, at, event_id, type, id, event_type, payload, txid)
-        RETURNING e.id, e.ref, e.seq, e.txid, octet_length(e.payload) AS size
-    ), queued AS (
-        INSERT INTO @schema@.queue (pos, event, ref, seq, size, lane)
-        SELECT s.id, s.id, s.ref, s.seq, coalesce(s.size, 0) + (SELECT @schema@._message_size(NULL, own_headers)),
-               @schema@._lane_of(s.ref)
-        FROM stored s
+        RETURNING e.id, e.txid
     ), sized AS (
         INSERT INTO @schema@.transaction_size (txid, size, first_id, last_id)
         SELECT g.txid, g.added + coalesce((g.top).size, 0), coalesce((g.top).first_id, g.first_id), g.last_id

@@ -4,8 +4,9 @@ LANGUAGE sql STABLE @plan_by_index@ AS $$
     SELECT min(age) FROM (
         (SELECT age(xmin) FROM @schema@.event WHERE id <= (SELECT max(id) FROM @schema@.event) - events + 1 ORDER BY id DESC LIMIT 1)
         UNION ALL
-        (SELECT age(xmin) FROM @schema@.receipt WHERE event <= (SELECT max(event) FROM @schema@.receipt) - events + 1
-         ORDER BY event DESC LIMIT 1)) written_or_marked
+        (SELECT age(xmin) FROM @schema@.receipt_batch
+         WHERE event_base <= (SELECT max(event_base) FROM @schema@.receipt_batch) + 128 - events
+         ORDER BY event_base DESC LIMIT 1)) written_or_marked
     -- A negative age is that of a frozen row whose transaction id has wrapped around.
     WHERE age >= 0
 $$;

@@ -13,7 +13,7 @@ DECLARE
         WHERE fresh AND b.aggregate_type = entry.aggregate_type AND b.finished_at IS NOT NULL));
 BEGIN
     IF EXISTS (SELECT FROM unnest(firsts, lasts) hole (first, last)
-               JOIN @schema@._stream_receipts r ON r.stream = own_stream AND r.stream_seq BETWEEN hole.first AND hole.last,
+               CROSS JOIN @schema@._receipts_between(own_stream, hole.first, hole.last) r,
                LATERAL (SELECT * FROM @schema@.event x WHERE x.id = r.event LIMIT 1) e
                WHERE e.aggregate_type = entry.aggregate_type AND e.created_at >= since
                  AND NOT (fresh AND e.event_type = 'deleted')
@@ -22,8 +22,7 @@ BEGIN
                  AND @schema@._first_queued(e.ref) IS NULL) THEN
         RETURN 'needed';
     ELSIF (SELECT p.through FROM @schema@.pruned p) >= since
-          AND (SELECT count(*) FROM @schema@._stream_receipts r
-               WHERE r.stream = own_stream AND r.stream_seq BETWEEN firsts[1] AND lasts[1])
+          AND (SELECT count(*) FROM @schema@._receipts_between(own_stream, firsts[1], lasts[1]))
               <= lasts[1] - firsts[1] THEN
         RETURN 'unknown';
     END IF;

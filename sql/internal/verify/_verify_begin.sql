@@ -13,7 +13,7 @@ BEGIN
     RETURN json_build_object(
         'run', scope.id,
         'pending', (
-            SELECT count(*) FROM @schema@._queued q
+            SELECT count(*) FROM @schema@._all_queued(NULL) q (event)
             WHERE scope.aggregate_type IS NULL OR (
                 SELECT @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
                 FROM @schema@.event e WHERE e.id = q.event)),

@@ -16,9 +16,7 @@ BEGIN
                CASE WHEN e.marker IS NULL THEN e.content_type END, CASE WHEN e.marker IS NULL THEN e.headers END,
                coalesce(e.marker, e.payload)), '') FILTER (WHERE e.id IS NOT NULL), '')) END
     INTO count, checksum
-    FROM (SELECT x.event, x.generation, x.stream_seq FROM @schema@._stream_receipts x
-          WHERE x.stream = _verify_checksum.stream AND x.stream_seq BETWEEN first_seq AND last_seq
-          ORDER BY x.stream_seq LIMIT most) r
+    FROM @schema@._first_receipts(stream, first_seq, last_seq, most) r
     LEFT JOIN LATERAL (SELECT * FROM @schema@.event x
                        WHERE x.id = r.event AND (only_type IS NULL OR x.aggregate_type = only_type)
                          AND (only_id IS NULL OR x.aggregate_id = only_id) OFFSET 0) e ON true;

@@ -5,9 +5,8 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp S
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
 BEGIN
-    RETURN (SELECT count(*) FROM @schema@._stream_receipts r
-            WHERE r.stream = _verify_count.stream AND r.stream_seq >= first_seq
-              AND (scope.aggregate_type IS NULL OR (
+    RETURN (SELECT count(*) FROM @schema@._receipts_between(stream, first_seq, @highest@) r
+            WHERE (scope.aggregate_type IS NULL OR (
                   SELECT @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
                   FROM @schema@.event e WHERE e.id = r.event)));
 END

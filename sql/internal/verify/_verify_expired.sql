@@ -21,18 +21,19 @@ DECLARE
     gone record;
 BEGIN
     IF max_bytes > 0 THEN
-        FOR gone IN
-            SELECT r.stream_seq, (
-                SELECT overhead + @schema@._message_size(coalesce(e.marker, e.payload), e.headers)
-                       + 2 * octet_length(e.aggregate_type || e.aggregate_id || e.event_type)
-                FROM @schema@.event e WHERE e.id = r.event) AS size
-            FROM @schema@._stream_receipts r
-            WHERE r.stream = _verify_expired.stream AND r.stream_seq < first_seq AND r.stream_seq > reached
-            ORDER BY r.stream_seq DESC
-        LOOP
-            room := room - greatest(0, above - gone.stream_seq - 1) * usual - gone.size;
-            above := gone.stream_seq;
-            EXIT WHEN room < 0;
+        <<pages>> LOOP
+            FOR gone IN
+                SELECT r.stream_seq, (
+                    SELECT overhead + @schema@._message_size(coalesce(e.marker, e.payload), e.headers)
+                           + 2 * octet_length(e.aggregate_type || e.aggregate_id || e.event_type)
+                    FROM @schema@.event e WHERE e.id = r.event) AS size
+                FROM @schema@._last_receipts(stream, reached + 1, above - 1, 256) r
+            LOOP
+                room := room - greatest(0, above - gone.stream_seq - 1) * usual - gone.size;
+                above := gone.stream_seq;
+                EXIT pages WHEN room < 0;
+            END LOOP;
+            EXIT WHEN NOT FOUND;
         END LOOP;
         reached := CASE WHEN room < 0 THEN least(above, first_seq - 1) ELSE reached END;
     END IF;

@@ -5,12 +5,12 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
 BEGIN
-    RETURN (SELECT count(DISTINCT r.event) FROM @schema@._receipts r,
+    RETURN (SELECT count(DISTINCT r.event) FROM @schema@._void_receipts r,
             LATERAL (SELECT x.ref, x.seq, x.aggregate_type, x.aggregate_id FROM @schema@.event x
                      WHERE x.id = r.event LIMIT 1) e
-            WHERE r.lost AND r.stream = _verify_given_up.stream AND r.sent_at >= coalesce(scope.since, '-infinity')
+            WHERE r.stream = _verify_given_up.stream AND r.sent_at >= coalesce(scope.since, '-infinity')
               AND @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
               AND (@schema@._last_receipt(r.event)).event IS NULL
-              AND (SELECT true FROM @schema@._queued q WHERE q.ref = e.ref AND q.seq = e.seq) IS NULL);
+              AND (SELECT true FROM @schema@._resends q WHERE q.ref = e.ref AND q.seq = e.seq) IS NULL);
 END
 $$;

@@ -5,14 +5,16 @@ CREATE OR REPLACE FUNCTION @schema@._verify_halt(run uuid, stream smallint, era 
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
-    intact bigint := coalesce((
-        SELECT r.stream_seq FROM @schema@._stream_receipts r
-        WHERE r.stream = _verify_halt.stream AND r.stream_seq <= stream_last
-          AND (SELECT true FROM (SELECT * FROM @schema@.suspect x WHERE x.event = r.event OFFSET 0) s
-               WHERE s.run = scope.id AND s.generation = r.generation AND s.sign = 'absent' LIMIT 1) IS NULL
-        ORDER BY r.stream_seq DESC LIMIT 1), 0);
+    intact bigint;
+    top bigint := stream_last;
 BEGIN
-    IF @schema@._declare_loss(stream, era, intact + 1) IS NOT NULL THEN
+    WHILE intact IS NULL AND top >= 0 LOOP
+        SELECT min(r.stream_seq) - 1, max(r.stream_seq) FILTER (WHERE (
+            SELECT true FROM (SELECT * FROM @schema@.suspect x WHERE x.event = r.event OFFSET 0) s
+            WHERE s.run = scope.id AND s.generation = r.generation AND s.sign = 'absent' LIMIT 1) IS NULL)
+        INTO top, intact FROM @schema@._last_receipts(stream, 0, top, 1000) r;
+    END LOOP;
+    IF @schema@._declare_loss(stream, era, coalesce(intact, 0) + 1) IS NOT NULL THEN
         -- The operator's decision replaces the one that resend_window would make.
         UPDATE @schema@.stream s SET state = 'halted' WHERE s.id = stream;
     END IF;

@@ -40,6 +40,7 @@ BEGIN
                    WHEN r.stream = _verify_messages.stream AND r.stream_seq = m.stream_seq THEN 'verified'
                    WHEN r.event IS NOT NULL THEN 'stray'
                    WHEN (SELECT q.generation = m.generation FROM @schema@._queued q WHERE q.ref = e.ref AND q.seq = e.seq)
+                        AND (m.generation > 0 OR NOT @schema@._is_stranded(e.id, e.ref, e.seq))
                        THEN 'in_flight'
                    -- Stored without an answer, and then given up.
                    WHEN e.skipped_at IS NOT NULL THEN 'resolved'

@@ -20,9 +20,7 @@ DECLARE
     expirable timestamptz := CASE WHEN max_age_ms = 0 THEN '-infinity'
                                   ELSE clock_timestamp() - (max_age_ms - slack_ms) * interval '1 millisecond' END;
     reached bigint := coalesce((
-        SELECT r.stream_seq FROM @schema@._stream_receipts r
-        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND last_seq
-        ORDER BY r.stream_seq OFFSET 8192 LIMIT 1), last_seq);
+        SELECT r.stream_seq FROM @schema@._first_receipts(stream, first_seq, last_seq, 8193) r OFFSET 8192), last_seq);
 BEGIN
     RETURN QUERY
     WITH judged AS MATERIALIZED (
@@ -33,17 +31,16 @@ BEGIN
                     WHEN r.stream_seq < stream_first AND (r.stream_seq <= pushed_out OR r.sent_at <= expirable) AND (
                              SELECT true FROM @schema@.finding f
                              WHERE (f.stream, f.stream_seq, f.event_id, f.kind)
-                                 = (r.stream, r.stream_seq, e.event_id, 'missing')) IS NULL THEN 'expired'
+                                 = (_verify_receipts.stream, r.stream_seq, e.event_id, 'missing')) IS NULL THEN 'expired'
                     WHEN @schema@._verify_had_content(e, r.generation, r.sent_at) THEN 'redacted'
                     WHEN per_subject > 0 AND @schema@._verify_superseded(
-                        r.event, e.ref, e.seq, e.aggregate_type, e.event_type, r.generation, r.stream, r.stream_seq, per_subject)
+                        r.event, e.ref, e.seq, e.aggregate_type, e.event_type, r.generation, stream, r.stream_seq, per_subject)
                         THEN 'compacted'
                     ELSE 'absent'
                END AS verdict
-        FROM @schema@._stream_receipts r
+        FROM @schema@._receipts_between(stream, first_seq, reached) r
         LEFT JOIN LATERAL (SELECT * FROM @schema@.event x WHERE x.id = r.event OFFSET 0) e ON true
-        WHERE r.stream = _verify_receipts.stream AND r.stream_seq BETWEEN first_seq AND reached
-          AND (r.stream_seq <= stream_last OR r.sent_at <= scope.started_at)
+        WHERE (r.stream_seq <= stream_last OR r.sent_at <= scope.started_at)
           AND @schema@._verify_covers(scope, e.aggregate_type, e.aggregate_id)
           -- The sequences are sorted, so this is a search by halves.
           AND (r.stream_seq, e.event_id, r.generation) IS DISTINCT FROM (

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION @schema@._verify_stream(run uuid, stream smallint) RE
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
-    top json := @schema@._receipt_before(stream, 9223372036854775807, NULL);
+    top json := @schema@._receipt_before(stream, @highest@, NULL);
     low bigint := 1;
     high bigint := coalesce((top ->> 'stream_seq')::bigint, 0) + 1;
     middle bigint;
@@ -15,10 +15,7 @@ DECLARE
 BEGIN
     WHILE scope.since IS NOT NULL AND low < high LOOP
         middle := (low + high) / 2;
-        IF (SELECT r.sent_at < scope.since FROM @schema@._stream_receipts r
-            WHERE r.stream = _verify_stream.stream AND r.stream_seq >= middle
-            ORDER BY r.stream_seq LIMIT 1)
-        THEN
+        IF (SELECT r.sent_at < scope.since FROM @schema@._first_receipts(stream, middle, @highest@, 1) r) THEN
             low := middle + 1;
         ELSE
             high := middle;

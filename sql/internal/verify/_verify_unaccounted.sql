@@ -1,9 +1,8 @@
--- Looks through a batch of events after the id `passed` (NULL to begin) for ones that are neither
--- queued, nor given up, nor have a receipt. No comparison of receipts with a stream would miss them.
+-- Looks through a batch of events after the id `passed` (NULL to begin) for ones that have no receipt, are not
+-- given up, and that no publisher would fetch. No comparison of receipts with a stream would miss them.
 -- Returns the id to go on from, or NULL at the end.
 CREATE OR REPLACE FUNCTION @schema@._verify_unaccounted(run uuid, passed bigint) RETURNS bigint
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@
-SET enable_hashjoin = off SET enable_nestloop = off SET enable_sort = off AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     scope @schema@.verify_run := @schema@._verify_scope(run);
     last bigint := (SELECT max(e.id) FROM @schema@.event e);
@@ -27,12 +26,7 @@ BEGIN
     high := (SELECT min(e.id) + 50000 FROM @schema@.event e WHERE e.id > passed);
 
     WITH unsent AS MATERIALIZED (
-        SELECT (SELECT x FROM @schema@.event x
-                WHERE x.id = e.id AND x.skipped_at IS NULL
-                  AND (SELECT true FROM @schema@._queued q WHERE q.ref = x.ref AND q.seq = x.seq) IS NULL) AS e
-        FROM @schema@.event e
-        WHERE e.id > passed AND e.id <= high
-          AND NOT EXISTS (SELECT FROM @schema@._receipts r WHERE r.event = e.id AND r.event > passed AND r.event <= high)
+        SELECT (SELECT x FROM @schema@.event x WHERE x.id = s.id) AS e FROM @schema@._stranded(passed, high) s (id)
     )
     INSERT INTO @schema@.suspect (run, stream, sign, event, generation, event_id, ref, seq, aggregate_type, aggregate_id)
     SELECT run, (@schema@._stream_of((e).aggregate_type)).id, 'absent', (e).id, 0, (e).event_id, (e).ref, (e).seq,

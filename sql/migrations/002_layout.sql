@@ -1,0 +1,65 @@
+-- An event's first delivery needs no row of its own: it is still to be made if the event has no receipt and is not
+-- skipped. Nothing here reads the events or the receipts, so the time does not depend on how many are kept.
+
+-- Where a lane's scan begins: each of its events up to `pos` has a receipt, is skipped, or is of an isolated aggregate.
+-- A missing row means 0.
+CREATE TABLE @schema@.lane_floor (
+    lane smallint PRIMARY KEY,
+    pos  bigint NOT NULL
+) WITH (fillfactor = 50);
+
+INSERT INTO @schema@.lane_floor
+SELECT l.lane, coalesce(min(q.pos) FILTER (WHERE NOT q.isolated) - 1, CASE WHEN count(q.pos) = 5000 THEN max(q.pos) END,
+                        (SELECT max(e.id) FROM @schema@.event e))
+FROM @schema@.lane l
+LEFT JOIN LATERAL (SELECT x.pos, (SELECT true FROM @schema@.aside a WHERE a.ref = x.ref) IS NOT NULL AS isolated
+                   FROM @schema@.queue x WHERE x.lane = l.lane ORDER BY x.pos LIMIT 5000) q ON true
+WHERE EXISTS (SELECT FROM @schema@.event) GROUP BY l.lane;
+
+-- No first delivery with a lower number is still to be made.
+ALTER TABLE @schema@.aside ADD unsent_from bigint NOT NULL DEFAULT 0;
+UPDATE @schema@.aside a SET unsent_from = coalesce((SELECT min(q.seq) FROM @schema@.queue q WHERE q.ref = a.ref), 0);
+
+-- What is left of the queue: deliveries of a later generation that are still to be made, at most one for an event.
+-- Their aggregates are isolated.
+ALTER TABLE @schema@.queue RENAME TO resend;
+ALTER INDEX @schema@.queue_pkey RENAME TO resend_pkey;
+CREATE TABLE @schema@.kept_resend AS
+SELECT pos, event, ref, seq, generation, lane, through, epoch FROM @schema@.resend WHERE generation > 0;
+TRUNCATE @schema@.resend;
+DROP INDEX @schema@.queue_lane;
+ALTER TABLE @schema@.resend DROP size, ALTER generation DROP DEFAULT;
+INSERT INTO @schema@.resend SELECT * FROM @schema@.kept_resend;
+DROP TABLE @schema@.kept_resend;
+
+-- For an emit of schema 1 that waits behind this migration. It is retired with that schema's functions.
+CREATE VIEW @schema@.queue AS SELECT pos, event, ref, seq, 0 AS size, lane FROM @schema@.resend WHERE false;
+CREATE RULE discard AS ON INSERT TO @schema@.queue DO INSTEAD NOTHING;
+DO $$
+BEGIN
+    EXECUTE format('ALTER VIEW @schema@.queue OWNER TO %s',
+                   (SELECT relowner::regrole FROM pg_class WHERE oid = '@schema@.event'::regclass));
+END
+$$;
+
+-- The receipts of first deliveries that were recorded together, within one block of 128 event ids and one of 256
+-- sequences. So each is found from either side through a few rows. All other receipts have a row each in `receipt`.
+CREATE TABLE @schema@.receipt_batch (
+    -- Where the two blocks begin.
+    event_base  bigint NOT NULL,
+    seq_base    bigint NOT NULL,
+    sent_at     timestamptz NOT NULL,
+    epoch       integer NOT NULL,
+    stream      smallint NOT NULL,
+    -- The lowest of `events`.
+    first_event smallint NOT NULL,
+    -- The ids of the events.
+    members     int8multirange NOT NULL,
+    -- For each receipt, its places in the two blocks.
+    events      smallint[] NOT NULL,
+    stream_seqs smallint[] NOT NULL,
+    PRIMARY KEY (event_base, first_event)
+);
+CREATE INDEX receipt_batch_stream ON @schema@.receipt_batch (stream, seq_base);
+
+ALTER TYPE @schema@.delivery DROP ATTRIBUTE row_id;
