@@ -2,33 +2,12 @@
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
 #include "tls.h"
+#include "url_parameters.h"
 #include "wire.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <strings.h>
-
-/* Whether the first colon is followed by something that cannot be a port. */
-static bool starts_with_login(const char *text)
-{
-    const char *colon = text + strcspn(text, ":/?[");
-    if (*colon != ':')
-        return false;
-    size_t digits = strspn(colon + 1, "0123456789");
-    return digits == 0 || strchr(",/?", colon[1 + digits]) == NULL;
-}
-
-/* Where the parameters start: a ? before "word=". A ? in a password is seldom followed by that. */
-static const char *find_query(const char *text)
-{
-    const char *from = starts_with_login(text) && strchr(text, '@') != NULL ? strchr(text, '@') : text;
-    for (const char *mark = strchr(from, '?'); mark != NULL; mark = strchr(mark + 1, '?')) {
-        size_t word = strspn(mark + 1, "abcdefghijklmnopqrstuvwxyz_");
-        if (word > 0 && mark[1 + word] == '=')
-            return mark;
-    }
-    return text + strlen(text);
-}
 
 static void add_user_part(struct buffer *out, const char *text, const char *end)
 {
@@ -42,18 +21,31 @@ static void add_user_part(struct buffer *out, const char *text, const char *end)
     }
 }
 
+/* Such as postgres, postgresql+asyncpg, postgis, or a framework's own word for the same. */
+static bool is_scheme(const char *text)
+{
+    static const char *const starts[] = {"postg", "pgsql:", "psql:", "pg:", "ecto:"};
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (strncasecmp(text, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
 void db_normalize_url(const char *url, struct buffer *out)
 {
     url += strspn(url, TEXT_SPACE);
-    const char *scheme = url + (strncasecmp(url, "jdbc:", 5) == 0 ? 5 : 0);
+    const char *scheme = url + (strncasecmp(url, "jdbc:", 5) == 0    ? 5
+                                : strncasecmp(url, "r2dbc:", 6) == 0 ? 6
+                                                                     : 0);
     const char *rest = scheme + strcspn(scheme, ": =");
-    if (strncasecmp(scheme, "postg", 5) != 0 || !text_starts_with(rest, "://")) {
+    if (!is_scheme(scheme) || !text_starts_with(rest, "://")) {
         buffer_add_text(out, url);
         return;
     }
     rest += 3;
     buffer_add_text(out, "postgresql://");
-    const char *at = memrchr(rest, '@', (size_t)(find_query(rest) - rest));
+    const char *at = memrchr(rest, '@', (size_t)(url_find_query(rest) - rest));
     const char *user_end = rest + strcspn(rest, ":/");
     if (at != NULL && (user_end > at || *user_end == ':')) {
         add_user_part(out, rest, MIN_OF(user_end, at));
@@ -105,13 +97,13 @@ static bool check_parts(const char *flag, const PQconninfoOption *options, struc
 }
 
 /* libpq quotes the part that it stumbled on, which may be a piece of the password. A name is safe in a
- * URL's parameters, and in a keyword string before the password. */
+ * keyword string before the password. */
 static void hide_quoted(char *message, const char *url)
 {
     char *quote = strchr(message, '"');
     if (quote != NULL && text_starts_with(quote, "\"=\""))
         quote = strchr(quote + 3, '"');
-    if (quote == NULL || strlen(quote) <= 3 || text_starts_with(message, "invalid URI query parameter"))
+    if (quote == NULL || strlen(quote) <= 3)
         return;
     const char *password = strcasestr(url, "password");
     size_t before = password != NULL ? (size_t)(password - url) : strlen(url);
@@ -130,6 +122,13 @@ static bool check_url(const char *flag, const char *url, struct error *error)
                          "--%s must be a URL such as postgresql://user:password@host:5432/database, or a "
                          "keyword string such as 'host=db dbname=app'",
                          flag);
+    if ((strncasecmp(url, "Host=", 5) == 0 || strncasecmp(url, "Server=", 7) == 0) &&
+        url[strcspn(url, "; ")] == ';')
+        return error_set(
+            error, ERROR_USAGE,
+            "--%s is a .NET connection string. Give a URL, or keywords with spaces between them, "
+            "such as 'host=db dbname=app user=app'",
+            flag);
     char *message = NULL;
     PQconninfoOption *options = PQconninfoParse(url, &message);
     if (options != NULL) {
@@ -181,7 +180,8 @@ PGconn *conninfo_connect(const struct db_config *config, bool dry, struct error 
     error->kind = ERROR_NONE;
     if (secret_read(&config->url, &typed, error) && secret_read(&config->password, &password, error)) {
         db_normalize_url(buffer_text(&typed), &url);
-        if (check_url(config->url.flag, buffer_text(&url), error) &&
+        if (url_translate_parameters(&url, config->url.flag, error) &&
+            check_url(config->url.flag, buffer_text(&url), error) &&
             tls_choose(buffer_text(&url), config->least_sslmode, &tls, error) && !dry) {
             connection = open_connection(config, buffer_text(&url), buffer_text(&password), &tls);
             if (PQstatus(connection) != CONNECTION_OK) {

@@ -72,7 +72,7 @@ def test_a_password_in_the_wrong_place_is_named_and_not_shown(lab):
                        (f"{host} password=a {SECRET}=b", "invalid connection option"),
                        (f"{host} username=u password={SECRET}", "username"),
                        (f"DATABASE_URL=postgres://u:{SECRET}@127.0.0.1:{port}", "DATABASE_URL"),
-                       (f"postgres://u:{SECRET}@127.0.0.1:{port}/db?schema=public", "schema"),
+                       (f"postgres://u:{SECRET}@127.0.0.1:{port}/db?colour=red", "colour"),
                        (f"'postgres://u:{SECRET}@127.0.0.1:{port}'", "quot"),
                        (f"u:{SECRET}@127.0.0.1:{port}/db", "must be a URL")]:
         for arguments in (["status", "--database-url", url], ["reconcile", "t", "--target-url", url]):

@@ -3,6 +3,8 @@
 #include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
+#include "outboxd/format/json_syntax.h"
+#include "outboxd/format/slice.h"
 #include "outboxd/format/topology.h"
 #include "outboxd/nats/reader.h"
 #include "outboxd/nats/sender.h"
@@ -136,6 +138,32 @@ static void database_url(const char *text)
     buffer_free(&url);
 }
 
+/* Whatever passes for JSON can be walked as that, and stays JSON inside an array. */
+static void json_syntax(const char *text)
+{
+    struct buffer array = {0};
+    buffer_printf(&array, "[%s]", text);
+    struct slice inside, item;
+    if (json_syntax_is_valid(text, strlen(text))) {
+        REQUIRE(json_syntax_is_valid(array.data, array.length));
+        REQUIRE(slice_enter((struct slice){array.data, array.data + array.length}, '[', &inside) &&
+                slice_next(&inside, NULL, &item) == SLICE_ITEM &&
+                slice_next(&inside, NULL, &item) == SLICE_END);
+    }
+    buffer_free(&array);
+}
+
+/* No message shows the password, whatever the parameters. */
+static void url_parameters(const char *text)
+{
+    struct buffer url = {0};
+    struct error error = {0};
+    buffer_printf(&url, "postgres://u:hunter2@h/d?%s", text);
+    if (!db_check_config(&(struct db_config){.url = {.flag = "database-url", .value = url.data}}, &error))
+        REQUIRE(strstr(error.text, "hunter2") == NULL || strstr(text, "hunter2") != NULL);
+    buffer_free(&url);
+}
+
 static void times(const char *text)
 {
     int64_t value;
@@ -192,9 +220,9 @@ static void topology(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static void (*const targets[])(const char *) = {header_value, subject,      header_block, reply,
-                                                    nats_urls,    database_url, times,        identifiers,
-                                                    printable,    topology,     fetched};
+    static void (*const targets[])(const char *) = {
+        header_value, subject,   header_block, reply,   nats_urls,   database_url,  times,
+        identifiers,  printable, topology,     fetched, json_syntax, url_parameters};
     struct buffer text = {0};
     if (size == 0)
         return 0;

@@ -1,7 +1,7 @@
 -- All that a process needs to turn events into messages, as of one revision.
 -- NULL when the seed rows were never there, as after a schema-only dump. After a truncation it puts them back.
 CREATE OR REPLACE FUNCTION @schema@._topology() RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = '500ms' AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     -- Its locks keep a TRUNCATE out until the routes are read.
     IF NOT @schema@._reseed() THEN
