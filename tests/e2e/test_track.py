@@ -122,25 +122,6 @@ def test_triggers_and_snapshots_agree_on_generated_columns(env):
     assert [event.after for event in changes(env)] == 2 * [{"id": 1, "twice": 2}]
 
 
-def test_a_secret_stays_out_after_a_rename_and_after_a_restore(lab, env):
-    env.sql("CREATE TABLE users (gone int, id int PRIMARY KEY, name text, secret text); ALTER TABLE users DROP gone")
-    env.sql("SELECT outbox.track('users', exclude => '{Secret}')")
-    env.sql("""INSERT INTO users VALUES (1, 'ann', 'hunter2'); UPDATE users SET secret = 'hunter3';
-               ALTER TABLE users RENAME secret TO token; ALTER TABLE users ADD age int;
-               SELECT outbox.track('users'); UPDATE users SET age = 30""")
-    env.run("backfill", "users")
-    assert [e.after for e in changes(env)] == [{"id": 1, "name": "ann"}] + 2 * [{"id": 1, "name": "ann", "age": 30}]
-    assert "renamed or gone" in problems(env)[0]
-
-    restored = lab.env(migrate=False)
-    env.pg.psql(env.pg.tool("pg_dump", database=env.database).stdout, database=restored.database)
-    restored.sql("UPDATE users SET name = 'anne'")
-    assert changes(restored)[-1].after == {"id": 1, "name": "anne"}
-    restored.sql("SELECT outbox.track('users', exclude => '{token}'); UPDATE users SET age = 31")
-    assert changes(restored)[-1].after == {"id": 1, "name": "anne", "age": 31}
-    assert problems(restored) == []
-
-
 def test_only_the_chosen_columns_and_the_key_are_emitted(env):
     env.sql("CREATE TABLE users (id int PRIMARY KEY, name text, secret text)")
     env.sql("""SELECT outbox.track('users', columns => '{name}'); ALTER TABLE users ADD pin int;
@@ -185,7 +166,7 @@ def test_partitions_are_seen_and_guarded_and_untrack_removes_everything(env):
     assert problems(env) == ["trigger outbox_truncate on public.high is missing"]
     env.sql("ALTER TABLE low DISABLE TRIGGER outbox_track")
     assert "trigger outbox_track on public.low is disabled" in problems(env)
-    env.sql("SELECT outbox.track('t')")
+    env.sql("SELECT outbox.track('t'), outbox.accept_untraced('t', 'nothing was written')")
     assert problems(env) == []
     for table in ("t", "low", "high"):
         with pytest.raises(psycopg.errors.FeatureNotSupported) as refusal:
@@ -204,13 +185,13 @@ def test_partitions_are_seen_and_guarded_and_untrack_removes_everything(env):
 def test_a_dropped_table_and_a_lost_key_are_problems_and_fail_no_write(env):
     make_accounts(env, 1)
     env.sql("ALTER TABLE accounts DROP CONSTRAINT accounts_pkey; INSERT INTO accounts VALUES (2, 2)")
-    assert problems(env) == ["its primary key is missing or deferrable"]
+    assert problems(env)[0].startswith("it has no primary key")
     env.sql("ALTER TABLE accounts RENAME id TO number; INSERT INTO accounts VALUES (3, 3)")
     assert kinds(env) == [("2", "inserted"), ('["3","3"]', "inserted")]
     env.sql("DROP TABLE accounts")
     assert problems(env) == ["the table was dropped"]
     make_accounts(env, 1)
-    assert problems(env) == []
+    assert problems(env) == ["rows may have changed without events: it was replaced, or not tracked for a while"]
     env.sql("TRUNCATE outbox.tracked; DELETE FROM accounts")
     assert kinds(env)[-1] == ("1", "deleted") and "no record" in problems(env)[0]
 

@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION @schema@.state_at("table" regclass, key anycompatible
 -- STABLE, so that events and table are of one moment.
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off AS $$
 DECLARE
-    sql record := @schema@._snapshot_sql(@schema@._tracked_table("table"));
+    sql record := @schema@._snapshot_sql("table");
     names text[] := ARRAY(SELECT k.name FROM @schema@._key_columns("table") k);
     first_type regtype := (SELECT k.type FROM @schema@._key_columns("table") k WHERE k.place = 1);
     parts text[] := ARRAY[concat(key)];

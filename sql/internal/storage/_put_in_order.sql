@@ -18,7 +18,9 @@ BEGIN
     newest := @schema@._last_number(own.ref, own.last_seq);
     SELECT e.seq INTO place FROM @schema@.event e
     WHERE e.ref = own.ref AND e.seq > seen AND e.seq < newest
-      AND position(convert_to(',"before":' || coalesce(after, 'null') || ',"after":', 'UTF8') IN e.payload) > 0
+      AND CASE WHEN after IS NULL THEN e.event_type = 'inserted'
+               ELSE position(convert_to(',"before":' || after || ',"after":', 'UTF8') IN e.payload) > 0
+                    OR position(convert_to(@schema@._before_digest(after), 'UTF8') IN e.payload) > 0 END
     ORDER BY e.seq LIMIT 1;
     IF FOUND THEN
         UPDATE @schema@.event e

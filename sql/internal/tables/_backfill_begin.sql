@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION @schema@._backfill_begin(rel regclass, restart boolean) RETURNS json
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off AS $$
 DECLARE
-    sql record := @schema@._snapshot_sql(@schema@._tracked_table(rel, true));
+    sql record := @schema@._snapshot_sql((@schema@._tracked_table(rel, true)).rel);
     descending text := (SELECT string_agg(format('r.%I DESC', k.name), ', ') FROM @schema@._key_columns(rel) k);
     first text[];
     last text[];

@@ -14,6 +14,8 @@ BEGIN
         SET started_at = excluded.started_at, finished_at = NULL, next_key = first, last_key = last, planned_rows = 0
         WHERE restart;
     IF FOUND THEN
+        -- So that its snapshots are known to be newer than any untraced change so far.
+        PERFORM @schema@._look_at_table(own_type);
         DELETE FROM @schema@.backfill_range WHERE aggregate_type = own_type;
         PERFORM @schema@._write_journal('backfill', NULL, jsonb_build_object('table', own_type));
     END IF;

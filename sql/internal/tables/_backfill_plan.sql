@@ -4,7 +4,7 @@ CREATE OR REPLACE FUNCTION @schema@._backfill_plan(rel regclass, row_count integ
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp @exact_text@ SET row_security = off SET lock_timeout = '1s'
 @plan_by_index@ SET enable_bitmapscan = off AS $$
 DECLARE
-    sql record := @schema@._snapshot_sql(@schema@._tracked_table(rel));
+    sql record := @schema@._snapshot_sql(rel);
     state @schema@.backfill := @schema@._backfill_lock(rel);
     next text[];
 BEGIN

@@ -29,12 +29,12 @@ BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);
     -- Before the columns are read, so that they stay as they are.
     EXECUTE format('LOCK TABLE ONLY %s IN ACCESS SHARE MODE', rel);
-    sql := @schema@._snapshot_sql(@schema@._tracked_table(rel));
+    sql := @schema@._snapshot_sql(rel);
     within := @schema@._key_range_sql(rel, part.low, part.high, part.closed);
     -- A loop, since no query could stop reading and locking at a sum of sizes.
     FOR id, payload IN EXECUTE format(
-        'SELECT %s, @schema@._change_payload(%s, NULL, %s, %s) FROM %s r WHERE %s ORDER BY %s FOR SHARE OF r SKIP LOCKED',
-        sql.id, sql.key, sql.image, sql.json_nulls, rel, within, sql.key_order)
+        'SELECT %s, @schema@._change_payload(%s, NULL, %s, %s || %L) FROM %s r WHERE %s ORDER BY %s '
+        'FOR SHARE OF r SKIP LOCKED', sql.id, sql.key, sql.image, sql.json_nulls, sql.shape, rel, within, sql.key_order)
     LOOP
         ids := ids || id;
         payloads := payloads || payload;

@@ -16,8 +16,7 @@ BEGIN
     printed := concat(value);
     -- An array whose bounds do not start at 1 begins with them.
     IF starts_with(printed COLLATE "C", '{') THEN
-        IF base = ANY ('{_bool, _int2, _int4, _int8, _float4, _float8, _numeric, _text, _varchar, _uuid,
-                         _timestamp, _timestamptz}'::regtype[]) THEN
+        IF @schema@._is_plain_array(base) THEN
             RETURN to_json(value)::text;
         ELSIF (SELECT t.typcategory = 'A' AND t.typdelim = ',' FROM pg_type t WHERE t.oid = base) THEN
             RETURN to_json(printed::text[])::text;

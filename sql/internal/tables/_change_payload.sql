@@ -1,6 +1,7 @@
--- A change's payload. Joined as text, because parsing it could fail on what a json column may hold.
-CREATE OR REPLACE FUNCTION @schema@._change_payload(key text, before text, after text, json_nulls text) RETURNS text
-LANGUAGE sql STABLE AS $$
-    SELECT concat('{"key":', key, ',"before":', coalesce(before, 'null'), ',"after":', coalesce(after, 'null'),
-                  json_nulls, '}')
+-- A change's payload. `extra` holds further members, each with its comma.
+-- Joined as text, because parsing it could fail on what a json column may hold. Written to be inlined.
+CREATE OR REPLACE FUNCTION @schema@._change_payload(key text, before text, after text, extra text) RETURNS text
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT '{"key":' || key || ',"before":' || coalesce(before, 'null') || ',"after":' || coalesce(after, 'null')
+           || coalesce(extra, '') || '}'
 $$;

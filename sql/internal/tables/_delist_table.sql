@@ -12,6 +12,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
+    UPDATE @schema@.table_memory SET former_choice = entry.choice WHERE aggregate_type = entry.aggregate_type;
     DELETE FROM @schema@.backfill WHERE aggregate_type = entry.aggregate_type;
     DELETE FROM @schema@.backfill_range WHERE aggregate_type = entry.aggregate_type;
     DELETE FROM @schema@.reconciled WHERE aggregate_type = entry.aggregate_type;

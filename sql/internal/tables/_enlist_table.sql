@@ -1,8 +1,9 @@
 -- The outbox's half of track and adopt: checks the table, records it, and lets its owner attach the
--- trigger functions, which adding a partition also does. With neither list, an earlier choice stands.
-CREATE OR REPLACE FUNCTION @schema@._enlist_table(rel regclass, adopted boolean, columns text[], exclude text[])
+-- trigger functions, which adding a partition also does. An earlier choice of columns stands.
+CREATE OR REPLACE FUNCTION @schema@._enlist_table(rel regclass, adopted boolean, columns text[], exclude text[],
+                                                  exposed text[])
 RETURNS @schema@.tracked
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     class pg_class := (SELECT c FROM pg_class c WHERE c.oid = rel);
     entry @schema@.tracked := (SELECT t FROM @schema@.tracked t WHERE t.rel = _enlist_table.rel);
@@ -30,10 +31,12 @@ BEGIN
         PERFORM @schema@._reject(what, 'cannot be both tracked and adopted: call @schema@.untrack first');
     END IF;
     IF NOT adopted THEN
-        PERFORM @schema@._check_key(rel);
-    END IF;
-    IF columns IS NOT NULL OR exclude IS NOT NULL THEN
-        entry.choice := @schema@._make_choice(rel, columns, exclude);
+        PERFORM @schema@._look_at_table(entry.aggregate_type);
+        entry.choice := @schema@._revise_choice(rel, @schema@._present_choice(rel, @schema@._newest_choice(
+            rel, coalesce(entry.aggregate_type, name), @schema@._trigger_arguments(rel))), columns, exclude, exposed);
+        PERFORM @schema@._check_key(rel, entry.choice);
+        PERFORM setval('@schema@.held_secret', uuid_hash_extended(gen_random_uuid(), 0) & 9223372036854775807)
+        WHERE pg_sequence_last_value('@schema@.held_secret') IS NULL;
     END IF;
 
     IF entry.rel IS NULL THEN
@@ -42,9 +45,18 @@ BEGIN
         WHERE t.aggregate_type = name AND NOT EXISTS (SELECT FROM pg_class c WHERE c.oid = t.rel);
         PERFORM @schema@._reject(what, format('would emit as %s, as %s does: untrack that first', name, t.rel))
         FROM @schema@.tracked t WHERE t.aggregate_type = name;
+        PERFORM @schema@._reject(what, format('would emit as %s, as a table that outboxd capture reads does', name))
+        FROM @schema@.captured c WHERE c.aggregate_type = name;
         INSERT INTO @schema@.tracked VALUES (name, rel, adopted, clock_timestamp(), entry.choice) RETURNING * INTO entry;
+        -- Consumers have the rows of an earlier tracking, and nothing of what has happened since.
+        UPDATE @schema@.table_memory m SET known_as = name, fingerprint = NULL WHERE m.aggregate_type = name AND NOT adopted;
+        IF FOUND THEN
+            PERFORM @schema@._note_untraced(ROW(name, entry.since, entry.since,
+                                                ARRAY['it was replaced, or not tracked for a while'], false));
+        END IF;
     ELSE
         UPDATE @schema@.tracked t SET choice = entry.choice WHERE t.aggregate_type = entry.aggregate_type;
+        PERFORM @schema@._look_at_table(entry.aggregate_type);
     END IF;
     -- Even a GRANT that changes nothing writes the catalog, where it would fail a concurrent one.
     FOREACH needed IN ARRAY @schema@._trigger_functions(adopted) LOOP
@@ -53,7 +65,7 @@ BEGIN
         END IF;
     END LOOP;
     PERFORM @schema@._write_journal(CASE WHEN adopted THEN 'adopt' ELSE 'track' END, NULL, jsonb_strip_nulls(
-        jsonb_build_object('table', entry.aggregate_type, 'columns', columns, 'exclude', exclude)));
+        jsonb_build_object('table', entry.aggregate_type, 'columns', columns, 'exclude', exclude, 'expose', exposed)));
     RETURN entry;
 END
 $$;

@@ -1,4 +1,4 @@
--- A primary key's columns. `operators` is the schema of its index's operators, which a pinned search_path may lack.
+-- The key's columns. `operators` is the schema of its index's operators, which a pinned search_path may lack.
 -- `type` is what lies under any domains, without a length. Keys are read and compared as that: a domain over an enum
 -- has no operators, and a cast to a domain can cut a key short, or refuse one that the table holds.
 CREATE OR REPLACE FUNCTION @schema@._key_columns(rel regclass)
@@ -12,7 +12,8 @@ BEGIN
         SELECT k.place, a.attname, a.atttypid, o.opcnamespace::regnamespace
         FROM pg_index i, unnest(i.indkey::smallint[], i.indclass::oid[]) WITH ORDINALITY k (attnum, class, place),
              pg_attribute a, pg_opclass o
-        WHERE i.indrelid = rel AND i.indisprimary AND a.attrelid = rel AND a.attnum = k.attnum AND o.oid = k.class
+        WHERE i.indexrelid = (SELECT @schema@._key_index(rel)) AND a.attrelid = rel AND a.attnum = k.attnum
+          AND o.oid = k.class
         ORDER BY k.place
     LOOP
         WHILE below <> 0 LOOP

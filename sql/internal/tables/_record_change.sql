@@ -1,31 +1,50 @@
--- Stores one change of a tracked row. `maybe_late` is false if the row is known to be still as `after`.
+-- Records one change of a tracked row. `maybe_late` is false if the row is known to be still as `after`.
 --
--- A row trigger fires when its statement ends. If the application's triggers changed the row again
--- meanwhile, those newer changes are stored already. They are the ones that the statement's snapshot,
--- which a STABLE function keeps, does not show.
+-- A row trigger fires when its statement ends. If the application's triggers changed the row again meanwhile, those
+-- newer changes are stored already. They are the ones that the statement's snapshot, which a STABLE function keeps,
+-- does not show. Such a late change is stored at once and put in its place.
+--
+-- Storing many events at once is several times cheaper. So once a transaction has had a few, which `size_deferred` shows,
+-- a `batched` change is held in a setting until its statement ends or 64 KB have gathered. A subscription fires no
+-- statement triggers, and SERIALIZABLE needs _count_serializable, so neither holds any.
 CREATE OR REPLACE FUNCTION @schema@._record_change(aggregate_type text, aggregate_id text, key text, before text,
-                                                   after text, json_nulls text, maybe_late boolean) RETURNS void
-LANGUAGE plpgsql STABLE AS $$
+                                                   after text, extra text, batched boolean, maybe_late boolean)
+RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    -- An assignment, which is cheaper than PERFORM.
-    ignored uuid := @schema@._store_event(
-        aggregate_type, aggregate_id,
-        CASE WHEN before IS NULL THEN 'inserted' WHEN after IS NULL THEN 'deleted' ELSE 'updated' END,
-        convert_to(@schema@._change_payload(key, before, after, json_nulls), 'UTF8'), NULL, NULL, NULL, NULL);
-    counter_before tid;
+    event_type text := CASE WHEN before IS NULL THEN 'inserted' WHEN after IS NULL THEN 'deleted' ELSE 'updated' END;
+    payload text := @schema@._change_payload(key, before, after, extra);
+    serializable boolean := current_setting('transaction_isolation') = 'serializable';
+    number bigint;
+    setting text;
+    held text;
+    stored uuid;
 BEGIN
-    -- Without reading an index: see _count_serializable. The aggregate had no event in this transaction,
-    -- or none that is newer than a row which the statement's snapshot shows.
-    IF maybe_late AND current_setting('transaction_isolation') = 'serializable' THEN
-        counter_before := nullif(current_setting('outbox.counter_before'), '');
-        maybe_late := counter_before IS NOT NULL
-                      AND NOT EXISTS (SELECT FROM @schema@.counter c WHERE c.ctid = counter_before);
+    IF maybe_late AND NOT serializable THEN
+        number := CASE WHEN current_setting('@schema@.counted', true) IS DISTINCT FROM '0'
+                       THEN @schema@._own_count(aggregate_type, aggregate_id) END;
+        maybe_late := number IS NOT NULL AND number IS DISTINCT FROM @schema@._seen_count(aggregate_type, aggregate_id);
     END IF;
-    IF maybe_late THEN
-        PERFORM @schema@._put_in_order(aggregate_type, aggregate_id, after, (
-            SELECT CASE WHEN c.burst < 32 THEN c.last_seq
-                        ELSE (SELECT max(e.seq) FROM @schema@.event e WHERE e.ref = c.ref) END
-            FROM @schema@._counter_of(_record_change.aggregate_type, _record_change.aggregate_id) c));
+    IF batched AND NOT (maybe_late OR serializable) AND current_setting('@schema@.size_deferred', true) = 'on' THEN
+        setting := @schema@._held_setting();
+        IF setting IS NOT NULL AND octet_length(payload) <= 16384
+           AND current_setting('session_replication_role') <> 'replica' THEN
+            held := set_config(setting, array_to_string(ARRAY[coalesce(current_setting(setting, true), ''), aggregate_type,
+                                                              aggregate_id, event_type, payload], chr(1)), true);
+            held := CASE WHEN octet_length(held) > 65536 THEN @schema@._store_held()
+                         WHEN current_setting('@schema@.holding', true) = 'on' THEN ''
+                         ELSE set_config('@schema@.holding', 'on', true) END;
+            RETURN true;
+        END IF;
     END IF;
+
+    IF current_setting('@schema@.holding', true) = 'on' THEN
+        held := @schema@._store_held();
+    END IF;
+    IF octet_length(payload) > 16384 THEN
+        payload := @schema@._fitting_payload(payload, key, before, after, extra);
+    END IF;
+    stored := @schema@._store_event(aggregate_type, aggregate_id, event_type, convert_to(payload, 'UTF8'),
+                                    NULL, NULL, NULL, NULL);
+    RETURN maybe_late AND @schema@._order_change(aggregate_type, aggregate_id, after);
 END
 $$;

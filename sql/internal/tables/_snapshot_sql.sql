@@ -1,39 +1,19 @@
--- SQL expressions on a row r of a tracked table: its key as an array of text, its aggregate id, and the
--- JSON of its key and columns, with json_nulls. They give what _capture_change gives.
--- `key_order` lists the key's columns.
-CREATE OR REPLACE FUNCTION @schema@._snapshot_sql(entry @schema@.tracked, OUT key_order text, OUT key_text text,
-                                                  OUT id text, OUT key text, OUT image text, OUT json_nulls text)
-LANGUAGE plpgsql STABLE AS $$
+-- The expressions of _row_sql on a row r of a tracked table, and its key as a list of columns and as an array of text.
+-- `shape` is the payload's member, with its comma.
+CREATE OR REPLACE FUNCTION @schema@._snapshot_sql(rel regclass, OUT key_order text, OUT key_text text, OUT id text,
+                                                  OUT key text, OUT image text, OUT json_nulls text, OUT shape text)
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
-    chosen record := @schema@._chosen_columns(entry.rel, entry.choice);
-    cells text := @schema@._each_column_sql('@schema@._cell', 'r', chosen.names);
-    plain boolean;
-    plain_key boolean;
-    number_key boolean;
+    choice jsonb := @schema@._present_choice(rel, (@schema@._tracked_table(rel)).choice);
+    sql record := @schema@._row_sql(rel, choice, NULL, 'r');
 BEGIN
-    SELECT bool_and(@schema@._is_plain_type(a.atttypid)),
-           bool_and(@schema@._is_plain_key(a.atttypid)) FILTER (WHERE a.attname = ANY (chosen.keys)),
-           bool_and(a.atttypid::regtype = ANY ('{int2, int4, int8, uuid}'::regtype[]))
-               FILTER (WHERE a.attname = ANY (chosen.keys))
-    INTO plain, plain_key, number_key
-    FROM pg_attribute a WHERE a.attrelid = entry.rel AND a.attname = ANY (chosen.names);
-
-    key_order := (SELECT string_agg(format('r.%I', name), ', ') FROM unnest(chosen.keys) name);
-    key_text := @schema@._each_column_sql('concat', 'r', chosen.keys) || ' COLLATE "C"';
-    id := CASE WHEN number_key AND cardinality(chosen.keys) = 1 THEN key_order || '::text'
-               WHEN plain_key THEN format('@schema@._row_id(%s)', key_text)
-               ELSE format('@schema@._row_id(%s COLLATE "C")',
-                           @schema@._each_column_sql('@schema@._key_part', 'r', chosen.keys)) END;
-    IF plain THEN
-        key := format('(SELECT row_to_json(k.*)::text FROM (SELECT %s) k)', key_order);
-        image := format('(SELECT row_to_json(k.*)::text FROM (SELECT %s) k)',
-                        (SELECT string_agg(format('r.%I', name), ', ') FROM unnest(chosen.names) name));
-        json_nulls := 'NULL';
-    ELSE
-        key := format('@schema@._row_image(%L, %s COLLATE "C")', chosen.keys,
-                      @schema@._each_column_sql('@schema@._cell', 'r', chosen.keys));
-        image := format('@schema@._row_image(%L, %s COLLATE "C")', chosen.names, cells);
-        json_nulls := format('@schema@._json_nulls(%L, %s COLLATE "C")', chosen.names, cells);
-    END IF;
+    PERFORM @schema@._check_key(rel, choice);
+    key_order := (SELECT string_agg(format('r.%I', name), ', ') FROM unnest(sql.keys) name);
+    key_text := @schema@._each_column_sql('concat', 'r', sql.keys) || ' COLLATE "C"';
+    id := sql.id;
+    key := sql.key;
+    image := '(' || sql.image || ')';
+    json_nulls := sql.json_nulls;
+    shape := ',"shape":' || sql.shape;
 END
 $$;

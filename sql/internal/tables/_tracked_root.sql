@@ -11,7 +11,7 @@ BEGIN
             type := claimed;
             RETURN;
         END IF;
-        type := array_to_string((pg_identify_object_as_address('pg_class'::regclass, root, 0)).object_names, '.');
+        type := @schema@._table_name(root);
         -- A table that was dropped and restored has a new oid.
         IF type = claimed AND pg_describe_object('pg_class'::regclass, known, 0) IS NULL THEN
             RETURN;

@@ -1,0 +1,20 @@
+-- Ends a tracked table's problem of changes that left no trace, without a reconcile: for a table that has no copy, or
+-- whose consumers were mended another way. It also accepts the table's present name. Returns whether there was anything to accept.
+CREATE OR REPLACE FUNCTION @schema@.accept_untraced("table" regclass, reason text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    entry @schema@.tracked := @schema@._tracked_table("table");
+    accepted boolean := @schema@._usurper(entry) IS NOT NULL;
+BEGIN
+    PERFORM @schema@._check_name('reason', reason), @schema@._look_at_table(entry.aggregate_type);
+    UPDATE @schema@.table_memory m SET known_as = @schema@._table_name("table") WHERE m.aggregate_type = entry.aggregate_type;
+    UPDATE @schema@.untraced u SET cleared = true WHERE u.aggregate_type = entry.aggregate_type AND NOT u.cleared;
+    accepted := accepted OR FOUND;
+    DELETE FROM @schema@.reconciled r USING @schema@.untraced u
+    WHERE r.aggregate_type = entry.aggregate_type AND u.aggregate_type = r.aggregate_type AND r.finished_at < u.until;
+    accepted := accepted OR FOUND;
+    PERFORM @schema@._write_journal('accept_untraced', NULL, jsonb_build_object('table', entry.aggregate_type, 'reason', reason))
+    WHERE accepted;
+    RETURN accepted;
+END
+$$;
