@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import secrets
 import subprocess
 import time
 from pathlib import Path
@@ -73,9 +74,8 @@ def fill(env: Env, count: int, aggregates: int, size: int) -> None:
         ALTER TABLE outbox.event ADD UNIQUE (event_id);
         SELECT setval('outbox.position', {start + count}), setval('outbox.counter_ref', {aggregates + 1})""")
     if env.sql("SELECT FROM pg_tables WHERE schemaname = 'outbox' AND tablename = 'queue'"):  # as in 0.1.0
-        lane_of = env.one("SELECT coalesce(to_regproc('outbox.lane_of'), to_regproc('outbox._lane_of'))::text")
         env.sql(f"""INSERT INTO outbox.queue (pos, event, ref, seq, size, lane)
-                    SELECT id, id, ref, seq, {size}, {lane_of}(ref) FROM outbox.event ORDER BY id""")
+                    SELECT id, id, ref, seq, {size}, outbox.lane_of(ref) FROM outbox.event ORDER BY id""")
     env.sql("VACUUM ANALYZE")
 
 
@@ -103,17 +103,6 @@ def follow(process: Publisher) -> float:
 def cpu_seconds(pid: int) -> float:
     """Of the threads that it has now. Clock ticks would be too coarse for an idle process."""
     return sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
-
-
-def move_in(env: Env) -> None:
-    """Makes a copy the outbox's home. Its first publisher then listens for the original for a while, which is no part
-    of a drain. So one does that now, when there is no stream to send to."""
-    env.configure(create_stream="false")
-    env.run("confirm", "moved")
-    publisher = env.start()
-    publisher.wait_for(lambda: env.one("SELECT outbox._home_standing() = 'home'"), "the home check")
-    publisher.stop()
-    env.configure(create_stream="true")
 
 
 class Rig:
@@ -168,14 +157,16 @@ class Rig:
 
     @contextlib.contextmanager
     def stage(self, backlog: Backlog, nodes: int = 1, copy: bool = True) -> Iterator[Env]:
-        database = f"run_{time.time_ns()}" if copy else backlog.database
+        database = f"db_{secrets.token_hex(4)}" if copy else backlog.database
         if copy:
             strategy = "STRATEGY FILE_COPY" if self.pg.major_version >= 15 else ""
             self.pg.sql(f"CREATE DATABASE {database} TEMPLATE {backlog.database} {strategy}")
         with Lab() as lab:
             env = self._open(lab, database, lab.nats(nodes=nodes, version=self._nats_version), backlog.binary)
-            if copy and env.one("SELECT to_regproc('outbox.confirm') IS NOT NULL"):
-                move_in(env)
+            # Nothing was ever sent, so the copy can be a new outbox. As a moved one it would begin with a home check,
+            # and in a later epoch.
+            if copy and env.one("SELECT to_regproc('outbox._home_start_anew') IS NOT NULL"):
+                env.sql("SELECT outbox._home_start_anew()")
             self._create_stream(env.nats)
             self.pg.sql("CHECKPOINT")
             yield env
