@@ -5,7 +5,7 @@ LANGUAGE sql STABLE @plan_by_index@ AS $$
         (SELECT age(xmin) FROM @schema@.event WHERE id <= (SELECT max(id) FROM @schema@.event) - events + 1 ORDER BY id DESC LIMIT 1)
         UNION ALL
         (SELECT age(xmin) FROM @schema@.receipt_batch
-         WHERE event_base <= (SELECT max(event_base) FROM @schema@.receipt_batch) + 128 - events
+         WHERE event_base <= (SELECT max(event_base) FROM @schema@.receipt_batch) + 128 - _transactions_since.events
          ORDER BY event_base DESC LIMIT 1)) written_or_marked
     -- A negative age is that of a frozen row whose transaction id has wrapped around.
     WHERE age >= 0
