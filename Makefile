@@ -6,6 +6,9 @@ PYTHON ?= /usr/bin/python3
 PKG_CONFIG ?= pkg-config
 
 LIBRARIES := libpq libevent libnats libcjson libcrypto
+# outboxd leans on how nats.c reconnects, locks and reports errors, which its API does not promise.
+NATS_OLDEST ?= 3.4.1
+NATS_TOO_NEW ?= 3.11
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla
 CFLAGS ?= -O2 -g -fstack-protector-strong -D_FORTIFY_SOURCE=2
 LDFLAGS ?= -Wl,-z,relro,-z,now
@@ -33,6 +36,9 @@ all: deps ## Build build/outboxd
 
 deps:
 	@$(PKG_CONFIG) --exists $(LIBRARIES) 2>/dev/null && command -v $(firstword $(CC)) >/dev/null || deploy/deps.sh build
+	@$(PKG_CONFIG) --exists 'libnats >= $(NATS_OLDEST)' 'libnats < $(NATS_TOO_NEW)' || { echo "nats.c \
+	$$($(PKG_CONFIG) --modversion libnats) is not from $(NATS_OLDEST) to below $(NATS_TOO_NEW), the range that was tested. \
+	To try it, give another NATS_OLDEST or NATS_TOO_NEW, and run make test" >&2; exit 1; }
 
 $(BIN): $(BUILD)/service/main.o $(ARCHIVE)
 	$(CC) $(CFLAGS) $(VARIANT) $(LDFLAGS) -o $@ $^ $(LIBS)

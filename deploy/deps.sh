@@ -1,8 +1,8 @@
 #!/bin/sh
 # Usage: deploy/deps.sh GROUP...
 #
-# Makes sure that the packages of each group are there. On Debian 12 it installs the missing ones, as root or through
-# sudo; on another system it lists them. It prints nothing when nothing is missing.
+# Makes sure that the packages of each group are there. On Debian 12 and 13 it installs the missing ones, as root or
+# through sudo; on another system it lists them. It prints nothing when nothing is missing.
 #
 # A group is a file deploy/deps/GROUP.txt. Each line holds a Debian package and, optionally, a check that recognises
 # the same software when it was installed some other way:
@@ -29,8 +29,8 @@ passes() {
     esac >/dev/null 2>&1
 }
 
-is_debian_12() {
-    grep -qx 'ID=debian' /etc/os-release 2>/dev/null && grep -qx 'VERSION_ID="12"' /etc/os-release
+is_known_debian() {
+    grep -qx 'ID=debian' /etc/os-release 2>/dev/null && grep -qx 'VERSION_ID="1[23]"' /etc/os-release
 }
 
 # Runs as root. The servers are wanted as programs only, so no cluster is created and no service is left running or
@@ -102,8 +102,8 @@ EOF
 [ -z "$unchecked" ] || say "cannot check for these here; make sure that you have what Debian calls:$unchecked"
 [ -n "$missing" ] || exit 0
 
-if ! is_debian_12; then
-    say "this is not Debian 12, so nothing is installed for you. Install what Debian calls:$missing"
+if ! is_known_debian; then
+    say "this is not Debian 12 or 13, so nothing is installed for you. Install what Debian calls:$missing"
     exit 1
 fi
 
