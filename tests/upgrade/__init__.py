@@ -3,10 +3,12 @@
 import gzip
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from support import Lab
 from support.env import Env
+from support.nats_server import Nats
+from support.postgres import Postgres
 
 FOLDER = Path(__file__).parent
 RELEASES = sorted(path.parent.name for path in FOLDER.glob("*/stream.json"))
@@ -14,12 +16,12 @@ OWNER = "keeper"
 ROLES = {"app": "writer", "relay": "publisher", "night": "operator", "reader": "consumer"}
 
 
-def empty_site(lab: Lab) -> tuple[Env, Env]:
+def empty_site(lab: Lab, pg: Optional[Postgres] = None, nats: Optional[Nats] = None) -> tuple[Env, Env]:
     """The outbox's database and a mirror's, on a server with the roles that the dumps name."""
-    pg = lab.postgres()
+    pg = pg or lab.postgres()
     for role in [OWNER, *ROLES]:
         pg.sql(f"CREATE ROLE {role} LOGIN")
-    env = lab.env(pg=pg, migrate=False, database="shop", owner=OWNER)
+    env = lab.env(pg=pg, nats=nats, migrate=False, database="shop", owner=OWNER)
     return env, lab.env(pg=pg, nats=env.nats, migrate=False, database="copy", owner=OWNER)
 
 
