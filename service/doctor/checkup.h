@@ -47,6 +47,7 @@ struct checkup {
     int problems;
     /* From the database, for the checks of NATS. NULL and 0 if it could not be read. */
     struct topology *topology;
+    cJSON *sources; /* each that this outbox has used */
     int64_t max_event_bytes;
 };
 
@@ -72,6 +73,9 @@ void check_audits(struct checkup *checkup, const cJSON *status);
 void check_channel(struct checkup *checkup, struct broker *broker);
 void check_nats(struct checkup *checkup, const struct broker_config *config);
 void check_stream(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream);
+/* Looks among the stream's last messages for another outbox's. */
+void check_sources(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream,
+                   const struct stream_info *info);
 /* Reports a problem, and returns false, if publishers would serve nothing at this NATS system, or would leave
  * a missing stream to its owner. `info` is NULL for a stream that does not exist. */
 bool check_site(struct checkup *checkup, struct broker *broker, const struct topology_stream *stream,

@@ -5,7 +5,7 @@
 
 static const char *next_part(const char *subject)
 {
-    size_t length = strcspn(subject, ".");
+    size_t length = message_part_length(subject);
     return subject + length + (subject[length] == '.');
 }
 
@@ -19,7 +19,7 @@ void doctor_add_subjects(struct buffer *out, const char *pattern, const char *ag
     struct buffer part = {0};
     for (const char *rest = pattern; *rest != '\0'; rest = next_part(rest)) {
         buffer_clear(&part);
-        buffer_add(&part, rest, strcspn(rest, "."));
+        buffer_add(&part, rest, message_part_length(rest));
         if (rest != pattern)
             buffer_add_text(out, ".");
         /* Only an event type can hold dots, and so stand for several parts. */
@@ -27,7 +27,7 @@ void doctor_add_subjects(struct buffer *out, const char *pattern, const char *ag
             buffer_add_text(out, ">");
             break;
         }
-        if (strstr(part.data, "{aggregate_id}") != NULL ||
+        if (strstr(part.data, "{aggregate_id}") != NULL || text_starts_with(part.data, "{header.") ||
             (aggregate_type == NULL && strstr(part.data, "{aggregate_type}") != NULL))
             buffer_add_text(out, "*");
         else

@@ -17,6 +17,11 @@ cJSON *store_access_problems(struct store store, struct error *error)
     return store_call_json(store, "access_problems", NULL, error);
 }
 
+cJSON *store_own_sources(struct store store, struct error *error)
+{
+    return store_call_json(store, "_own_sources", NULL, error);
+}
+
 cJSON *store_snapshot_holders(struct store store, struct error *error)
 {
     return store_call_json(store, "snapshot_holders", NULL, error);

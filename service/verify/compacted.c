@@ -55,7 +55,8 @@ static bool is_superseded(const struct run *run, struct check *check, struct ans
 {
     const struct envelope envelope = {.aggregate_type = hole->aggregate_type,
                                       .aggregate_id = hole->aggregate_id,
-                                      .event_type = hole->event_type};
+                                      .event_type = hole->event_type,
+                                      .headers = hole->subject_headers};
     struct buffer subject = {0};
     message_add_subject(&subject, topology_route(run->topology, envelope.aggregate_type)->subject, &envelope);
     bool superseded = newest_if_full(run, check, answers, buffer_text(&subject)) > hole->stream_seq;

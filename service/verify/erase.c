@@ -123,6 +123,7 @@ bool erase(struct db *db, const struct broker_config *nats, const struct erase_o
     if (topology != NULL) {
         struct error unreachable = {0};
         erasure.filter = filter_make(start.sources, options->aggregate_type, options->aggregate_id);
+        erasure.subject = topology_route(topology, options->aggregate_type)->subject;
         erasure.needs_bodies = start.pruned;
         erasure.broker = broker_connect(nats, &unreachable);
         if (erasure.broker == NULL)

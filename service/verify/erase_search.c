@@ -183,6 +183,11 @@ static bool take_message(struct search *search, size_t target, const struct stor
     add_event_type(&copy->event_type, stored, record.is_marker);
     if (strcmp(copy->event_type.data, "deleted") == 0)
         add_key_body(&copy->key_body, stored);
+    const struct envelope names = {.aggregate_type = erasure->scope.aggregate_type,
+                                   .aggregate_id = erasure->scope.aggregate_id,
+                                   .event_type = copy->event_type.data};
+    message_add_subject_headers(&copy->subject_headers, erasure->subject, &names, stored->subject,
+                                reader_header, stored);
     return true;
 }
 
@@ -257,6 +262,7 @@ void erasure_clear_copies(struct erasure *erasure)
     for (size_t i = 0; i < erasure->copy_count; i++) {
         buffer_free(&erasure->copies[i].event_type);
         buffer_free(&erasure->copies[i].key_body);
+        buffer_free(&erasure->copies[i].subject_headers);
     }
     erasure->copy_count = 0;
 }

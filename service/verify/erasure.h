@@ -32,7 +32,8 @@ struct erasure {
     struct broker *broker; /* NULL if it could not be reached */
     const struct erase_options *options;
     struct record_filter filter;
-    bool needs_bodies; /* only a body tells the type of a pruned marker, and the key of a pruned deletion */
+    const char *subject; /* the aggregate's template */
+    bool needs_bodies;   /* only a body tells the type of a pruned marker, and the key of a pruned deletion */
 
     struct target *targets;
     size_t target_count;

@@ -1,6 +1,7 @@
 -- The transaction that stored an event: see _own_txid. NULL for the events of schema 1.
 -- And for a redacted event, those of its headers that its subject is made of.
 ALTER TABLE @schema@.event ADD txid bigint, ADD subject_headers jsonb;
+ALTER TABLE @schema@.unerased ADD subject_headers jsonb;
 
 -- A transaction's row with the highest size describes it. One of a single event needs none. Rows are added and not
 -- updated while it runs, since a reader would have to walk through all their versions. See _count_events.

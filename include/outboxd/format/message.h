@@ -56,6 +56,10 @@ struct envelope {
 };
 
 void message_add_subject(struct buffer *out, const char *pattern, const struct envelope *envelope);
+/* A hash of the header values that go into the subject; 0 if the template has none. */
+uint64_t message_header_hash(const char *pattern, const struct envelope *envelope);
+/* The length of a template's or subject's first part. The dot in {header.NAME} does not end it. */
+size_t message_part_length(const char *pattern);
 /* Adds "name: value" lines with CRLF between them. The last is always ce-epoch, whose value has no
  * colon: outgoing_encode splits the text at the last one. */
 void message_add_headers(struct buffer *out, const struct envelope *envelope);
@@ -82,6 +86,10 @@ struct message_identity {
 
 /* Returns a header's value, or NULL. */
 typedef const char *message_lookup(const void *message, const char *name);
+/* Adds, as a JSON object, header values that give a stored message's subject again; nothing if the template
+ * has none. They are read from the subject if it fits the template, as a marker has no such headers. */
+void message_add_subject_headers(struct buffer *out, const char *pattern, const struct envelope *names,
+                                 const char *subject, message_lookup *lookup, const void *message);
 /* False unless the message is a well-formed one of this source. */
 bool message_identify(message_lookup *lookup, const void *message, const char *source_header,
                       struct message_identity *identity);

@@ -16,7 +16,7 @@ struct copy {
     int stream, is_marker;
     int64_t stream_seq;
     struct message_identity identity;
-    struct buffer event_type, key_body;
+    struct buffer event_type, key_body, subject_headers;
 };
 
 struct erase_start {

@@ -89,6 +89,7 @@ struct finding {
     char event_id[UUID_TEXT_SIZE];
     const char *aggregate_type, *aggregate_id; /* an unknown message's may hold any bytes */
     const char *event_type;                    /* NULL if the event is not kept */
+    const char *subject_headers;               /* as JSON, or NULL */
 };
 
 struct findings {

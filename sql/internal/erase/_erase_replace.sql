@@ -1,10 +1,11 @@
 -- Queues a marker for each of an aggregate's numbers up to `through` that is kept or among `messages`, and
 -- voids all earlier deliveries, whose messages may then be deleted. Returns how many markers are queued.
+-- `subject_headers` has, by event_id, what the subjects of pruned events were made of.
 --
 -- A queued delivery that was not seen in a stream keeps its generation. If its content is on the way,
 -- the two share a Nats-Msg-Id: either the stream drops the content, or the next round finds it.
 CREATE OR REPLACE FUNCTION @schema@._erase_replace(own @schema@.counter, through bigint, messages @schema@.erase_message[],
-                                                   reason text) RETURNS bigint
+                                                   subject_headers jsonb, reason text) RETURNS bigint
 LANGUAGE plpgsql @plan_in_order@ AS $$
 #variable_conflict use_variable
 DECLARE
@@ -12,7 +13,8 @@ DECLARE
 BEGIN
     PERFORM @schema@._revive_event(own.ref, ROW(
         m.event_id, m.stream, now(), own.aggregate_type, own.aggregate_id, m.seq, m.created_at, m.event_type,
-        @schema@._redaction_marker(own.aggregate_type, m.event_type, m.any_key_body, reason), m.generation, m.epoch, 0))
+        @schema@._redaction_marker(own.aggregate_type, m.event_type, m.any_key_body, reason), m.generation, m.epoch, 0,
+        subject_headers -> m.event_id::text))
     FROM (SELECT DISTINCT ON (x.seq) x.*,
                  first_value(x.key_body) OVER (PARTITION BY x.event_id ORDER BY x.key_body IS NULL) AS any_key_body
           FROM unnest(messages) x WHERE x.seq BETWEEN 1 AND through

@@ -7,7 +7,7 @@ CREATE OR REPLACE FUNCTION @schema@._erase_round(aggregate_type text, aggregate_
                                                  began_at timestamptz, streams smallint[], event_ids uuid[],
                                                  seqs bigint[], generations integer[], epochs integer[],
                                                  created_ats timestamptz[], event_types text[], markers smallint[],
-                                                 key_bodies bytea[])
+                                                 key_bodies bytea[], subject_headers text[])
 RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 #variable_conflict use_variable
@@ -57,7 +57,9 @@ BEGIN
     IF redacted > 0 OR EXISTS (SELECT FROM unnest(messages) m
                                WHERE NOT m.is_marker AND m.seq BETWEEN 1 AND through
                                  AND NOT @schema@._erase_is_replaced(own.ref, m)) THEN
-        queued := @schema@._erase_replace(own, through, messages, reason);
+        queued := @schema@._erase_replace(own, through, messages, (
+            SELECT jsonb_object_agg(u.event_id, u.headers::jsonb) FROM unnest(event_ids, subject_headers) u (event_id, headers)
+            WHERE u.headers NOT IN ('', '{}')), reason);
         PERFORM @schema@._write_journal('erase', NULL, jsonb_build_object(
             'aggregate_type', aggregate_type, 'aggregate_id', aggregate_id, 'reason', reason, 'through', through,
             'redacted', redacted, 'markers', queued));

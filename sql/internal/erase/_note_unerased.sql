@@ -4,7 +4,7 @@ LANGUAGE plpgsql @plan_in_order@ AS $$
 BEGIN
     INSERT INTO @schema@.unerased
     SELECT e.event_id, place.stream, now(), e.aggregate_type, e.aggregate_id, e.seq, e.created_at, e.event_type,
-           e.marker, r.generation, r.epoch, place.stream_seq
+           e.marker, r.generation, r.epoch, place.stream_seq, e.subject_headers
     FROM unnest(ids) wanted (id),
     LATERAL (SELECT * FROM @schema@.event x WHERE x.id = wanted.id LIMIT 1) e,
     LATERAL (SELECT max(x.generation) AS generation, min(x.epoch) AS epoch

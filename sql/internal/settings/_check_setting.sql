@@ -18,11 +18,16 @@ BEGIN
     WHEN 'subject' THEN
         -- A literal first part keeps users' text away from $JS, _INBOX and other streams' subjects.
         IF octet_length(given) <= 255 AND given !~ '^_INBOX' AND given !~ '(\{[a-z_]+\}).*\1'
-           AND given ~ '^[A-Za-z0-9_-]+([.]([A-Za-z0-9_-]|\{(aggregate_type|aggregate_id|event_type)\})+)*$' THEN
+           AND given !~ '(\{header[.].*){5}'
+           AND given ~ ('^[A-Za-z0-9_-]+([.](([A-Za-z0-9_-]|\{(aggregate_type|aggregate_id|event_type)\})+'
+                        '|\{header[.][A-Za-z0-9_-]+\}))*$') THEN
+            -- A name that emit refuses would give the same subject for every event.
+            PERFORM @schema@._reject(name, format('cannot use {header.%s}, which no event has', used))
+            FROM @schema@._template_headers(given) used WHERE @schema@._header_problem(used COLLATE "C", '') IS NOT NULL;
             RETURN given;
         END IF;
         expected := 'at most 255 bytes of dot-separated parts made of A-Z a-z 0-9 _ - and, after the first part and '
-                    'once each, {aggregate_type}, {aggregate_id} and {event_type}';
+                    'once each, {aggregate_type}, {aggregate_id} and {event_type}; up to four parts may be {header.NAME}';
     WHEN 'boolean' THEN
         IF word IN ('true', 'on', 'yes', '1', 'false', 'off', 'no', '0') THEN
             RETURN word::boolean::text;

@@ -1,25 +1,22 @@
--- The subject to which an event goes now, as message_add_subject in service/format/message.c writes it.
+-- The subject to which an event goes now, as message_add_subject in service/format/subject.c writes it.
 CREATE OR REPLACE FUNCTION @schema@._subject_of(e @schema@.event) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    subject text COLLATE "C" := coalesce(
-        (SELECT r.subject FROM @schema@.routing r WHERE r.aggregate_type = e.aggregate_type COLLATE "default"),
-        @schema@._get_setting('subject'));
-    part text[] COLLATE "C";
+    subject text COLLATE "C" := @schema@._template_of(e.aggregate_type);
+    name text;
+    value text;
+    part text;
 BEGIN
-    FOREACH part SLICE 1 IN ARRAY ARRAY[['{aggregate_type}', e.aggregate_type, '^[A-Za-z0-9_-]*$'],
-                                        ['{aggregate_id}', e.aggregate_id, '^[A-Za-z0-9_-]*$'],
-                                        ['{event_type}', e.event_type, '^[A-Za-z0-9_.-]*$']]
-    LOOP
-        CONTINUE WHEN strpos(subject, part[1]) = 0;
-        IF part[2] !~ part[3] THEN
-            part[2] := (
-                SELECT string_agg(CASE WHEN c ~ part[3] THEN c ELSE regexp_replace(
-                           upper(encode(convert_to(c, 'UTF8'), 'hex')), '..', E'%\\&', 'g') END, '' ORDER BY n)
-                FROM unnest(string_to_array(part[2], NULL)) WITH ORDINALITY characters (c, n));
-        END IF;
-        subject := replace(subject, part[1], part[2]);
-    END LOOP;
-    RETURN subject;
+    IF strpos(subject, '{header.') > 0 THEN
+        FOR name IN SELECT @schema@._template_headers(subject) LOOP
+            value := coalesce(nullif(coalesce(e.headers, e.subject_headers) ->> name, ''), '_');
+            part := @schema@._subject_part(value, false);
+            subject := replace(subject, '{header.' || name || '}', CASE
+                WHEN length(part) <= 255 THEN part ELSE 'sha256-' || encode(sha256(convert_to(value, 'UTF8')), 'hex') END);
+        END LOOP;
+    END IF;
+    RETURN replace(replace(replace(subject, '{aggregate_type}', @schema@._subject_part(e.aggregate_type, false)),
+                           '{aggregate_id}', @schema@._subject_part(e.aggregate_id, false)),
+                   '{event_type}', @schema@._subject_part(e.event_type, true));
 END
 $$;
