@@ -180,7 +180,8 @@ def test_the_trigger_function_goes_with_a_tracked_table_s_ownership(env):
     for _ in ("with its record", "without"):
         env.run("migrate")
         assert_has_only(env, before)
-        assert privileges(env, after) == {"EXECUTE _capture_change", "EXECUTE _refuse_truncate"}
+        assert privileges(env, after) == {"EXECUTE _capture_change", "EXECUTE _capture_statement",
+                                          "EXECUTE _refuse_truncate"}
         env.sql("TRUNCATE outbox.tracked")
     env.sql("CREATE TABLE p PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)", conn=env.connect(after))
 
