@@ -430,6 +430,7 @@ void check_stream(struct checkup *checkup, struct broker *broker, const struct t
     if (stream == checkup->topology->fallback.stream)
         compare_with_settings(&it);
     check_read_back(&it);
+    check_sources(checkup, broker, stream, &it.info);
     cJSON_Delete(it.account);
     stream_info_free(&it.info);
 }

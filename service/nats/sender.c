@@ -80,7 +80,8 @@ struct outgoing *outgoing_encode(struct buffer *scratch, const char *subject_tem
     atomic_init(&message->users, 1);
     message->wire_size = message_wire_size(scratch->length - headers_at, payload_length);
     message->kind_hash = reply_hash(envelope->aggregate_type, strlen(envelope->aggregate_type)) * 33 +
-                         reply_hash(envelope->event_type, strlen(envelope->event_type));
+                         reply_hash(envelope->event_type, strlen(envelope->event_type)) +
+                         message_header_hash(subject_template, envelope);
     message->subject = message->storage;
     message->headers = message->storage + headers_at;
     message->last_value = last_colon + 2;
