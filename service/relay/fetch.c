@@ -15,6 +15,8 @@ enum {
     /* Lanes whose scan_from lie this close are read in one pass over the events. */
     SCAN_SPREAD = 16384,
     PROBES_MAX = 4,
+    /* The longest that a scan is put off because enough is ready to be sent. */
+    STOCKED_US = 100000,
     /* What a message takes in memory beyond its payload and headers. */
     ITEM_OVERHEAD = 512,
 };
@@ -102,11 +104,22 @@ static void choose_lanes(struct relay *relay, struct fetch_request *request)
     }
 }
 
+/* Reading further ahead than half a window would only take memory, and make the fetches small. */
+int64_t poll_time_us(const struct relay *relay)
+{
+    for (int id = 1; id < relay->stream_top; id++) {
+        const struct stream *stream = &relay->streams[id];
+        if (stream->open && !stream->has_silent && stream->ready_count > relay->limits.in_flight / 2)
+            return MAX_OF(relay->poll_us, relay->last_row_us + STOCKED_US);
+    }
+    return relay->poll_us;
+}
+
 bool plan_poll(struct relay *relay, int64_t now_us)
 {
     struct relay_query *query = &relay->query;
     struct fetch_request *request = &query->request;
-    if (now_us < relay->poll_us)
+    if (now_us < poll_time_us(relay))
         return false;
     query->kind = needs_scan(relay, now_us) ? QUERY_SCAN : QUERY_LAST_POSITION;
     query->idle_wait =

@@ -143,7 +143,7 @@ int64_t relay_wake_time(const struct relay *relay)
     if (relay->planned_us >= relay->lease_until_us)
         return wake_us;
     if (fetch_is_possible(relay))
-        return MIN_OF(wake_us, relay->poll_us);
+        return MIN_OF(wake_us, poll_time_us(relay));
     /* A stream that fills the memory may soon count as blocked, and have its aggregates isolated. */
     return memory_is_short(relay) ? MIN_OF(wake_us, relay->planned_us + 2 * MARK_DELAY_US) : wake_us;
 }

@@ -315,4 +315,5 @@ bool plan_poll(struct relay *relay, int64_t now_us);
 bool plan_fetch_isolated(struct relay *relay);
 bool fetch_is_possible(const struct relay *relay);
 bool memory_is_short(const struct relay *relay);
+int64_t poll_time_us(const struct relay *relay);
 void poll_again(struct relay *relay, int64_t now_us);
