@@ -8,6 +8,7 @@ import pytest
 
 from support import REPO, wait_until
 from support.checker import check_stream
+from support.storage import floors
 from support.tables import make_accounts
 
 WAITING = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -136,6 +137,27 @@ def test_events_go_on_to_their_streams_however_the_tables_are_emptied(env):
         env.sql(way())
         round_arrives(env, sources)
         assert settings_of(env) == settings
+
+
+def test_no_floor_is_left_above_new_events(env):
+    configured(env)
+    truncate = f"TRUNCATE {', '.join(tables_of(env))} RESTART IDENTITY"
+    restart = "ALTER SEQUENCE outbox.position RESTART"
+    publisher, sources = env.start(), set()
+    for wipe, running in (("SELECT outbox.reset()", True), (truncate, True), (f"{truncate}; {restart}", True),
+                          (f"SELECT outbox.reset(); {restart}", True), (f"{restart}; {truncate}", False)):
+        env.emit_many(200, aggregates=100)
+        publisher.wait_for(lambda: min(floors(env)) >= 200, "every lane's floor to be stored")
+        if not running:
+            publisher.stop()
+        env.sql(wipe)
+        if not running:
+            publisher = env.start()
+        round_arrives(env, sources)
+    publisher.stop()
+    env.emit()
+    env.drain()
+    assert env.states() == {"sent": 4}
 
 
 @pytest.mark.parametrize("last", ["counter", "event", "routing", "stream"])
