@@ -113,47 +113,53 @@ static bool ensure_slot(const struct session *session, struct error *error)
     return source_create_slot(session->source, session->capture->options->source, slot, standby, error);
 }
 
-/* Gives the pid of the source's process that now holds the slot. */
-static bool start_stream(struct session *session, int64_t *pid, struct error *error)
+/* Gives both connections their settings. The checks are of use only if they lead to one server. */
+static bool prepare_connections(const struct session *session, struct error *error)
+{
+    struct buffer sql = {0};
+    source_add_settings(&sql, "SET");
+    bool pinned = db_script(session->source, sql.data, error);
+    /* The timeout is how long a copy that has frozen keeps the slot from the one that stands by. */
+    buffer_add_text(&sql, "SELECT pg_postmaster_start_time(), set_config('wal_sender_timeout',"
+                          " least(nullif(setting::integer, 0), 20000)::text, false)"
+                          " FROM pg_settings WHERE name = 'wal_sender_timeout'");
+    struct rows *streaming = pinned ? replication_command(session->replication, sql.data, error) : NULL;
+    struct rows *checking = streaming != NULL ? db_query(session->source, "SELECT pg_postmaster_start_time()",
+                                                         NULL, DB_TEXT, error)
+                                              : NULL;
+    bool same =
+        checking != NULL && (strcmp(rows_text(streaming, 0, 0), rows_text(checking, 0, 0)) == 0 ||
+                             error_set(error, ERROR_UNAVAILABLE,
+                                       "two connections to --source-url did not reach the same server"));
+    rows_free(streaming);
+    rows_free(checking);
+    buffer_free(&sql);
+    return same;
+}
+
+static bool start_stream(struct session *session, struct error *error)
 {
     session->replication = replication_connect(session->capture->options->source, error);
     if (session->replication == NULL)
         return error_wrap(error, "--source-url, for replication");
-    struct buffer sql = {0};
+    if (!prepare_connections(session, error))
+        return false;
     struct params params = {0};
-    source_add_settings(&sql, "SET");
-    bool pinned = db_script(session->source, sql.data, error);
-    /* The timeout is how long a copy that has frozen keeps the slot from the one that stands by. */
-    buffer_add_text(&sql, "SELECT pg_backend_pid(), set_config('wal_sender_timeout',"
-                          " least(nullif(setting::integer, 0), 20000)::text, false)"
-                          " FROM pg_settings WHERE name = 'wal_sender_timeout'");
-    struct rows *own = pinned ? replication_command(session->replication, sql.data, error) : NULL;
     params_text(&params, json_text(session->plan, "slot"));
     params_text(&params, json_text(session->plan, "publication"));
     struct rows *command =
-        own != NULL
-            ? db_query(session->source,
-                       "SELECT format('START_REPLICATION SLOT %I LOGICAL 0/0 (proto_version ''1'',"
-                       " publication_names ''%s'')', $1::text, replace(quote_ident($2), '''', ''''''))",
-                       &params, DB_TEXT, error)
-            : NULL;
+        db_query(session->source,
+                 "SELECT format('START_REPLICATION SLOT %I LOGICAL 0/0 (proto_version ''1'',"
+                 " publication_names ''%s'')', $1::text, replace(quote_ident($2), '''', ''''''))",
+                 &params, DB_TEXT, error);
     bool started =
         command != NULL && replication_start(session->replication, rows_text(command, 0, 0), error);
-    *pid = started ? rows_int(own, 0, 0) : 0;
-    params_free(&params);
-    rows_free(own);
     rows_free(command);
-    buffer_free(&sql);
     return started;
 }
 
-static bool check_stream(const cJSON *plan, const cJSON *facts, int64_t pid, struct error *error)
+static bool check_log_end(const cJSON *plan, const cJSON *facts, struct error *error)
 {
-    if (json_int(json_member(facts, "slot"), "pid") != pid)
-        return error_set(
-            error, ERROR_UNAVAILABLE,
-            "two connections to --source-url did not reach the same server. It must lead to one, and "
-            "not through a pooler");
     /* After a crash a standby may not yet have replayed what it had before. */
     if (!json_bool(facts, "standby") &&
         lsn_parse(json_text(plan, "last_lsn")) >= lsn_parse(json_text(facts, "lsn")))
@@ -162,7 +168,7 @@ static bool check_stream(const cJSON *plan, const cJSON *facts, int64_t pid, str
 }
 
 /* Only now that the slot is held can nothing move it between the check and the reading. */
-static bool claim(struct session *session, int64_t pid, struct error *error)
+static bool claim(struct session *session, struct error *error)
 {
     struct capture *capture = session->capture;
     cJSON *facts = check_source(session, error);
@@ -175,7 +181,7 @@ static bool claim(struct session *session, int64_t pid, struct error *error)
         session->plan = plan;
         session->xid = (uint64_t)json_int(facts, "xid");
         capture->stored_lsn = lsn_parse(json_text(plan, "stored_lsn"));
-        if (check_stream(plan, facts, pid, error))
+        if (check_log_end(plan, facts, error))
             answer = watcher_report(capture, session->outbox, plan, facts, error);
     }
     if (answer != NULL) {
@@ -233,10 +239,9 @@ static bool serve(struct session *session, struct error *error)
     db_hide_values(session->outbox);
     if (!load_plan(session, error) || !stand_by(session, error))
         return false;
-    int64_t pid = 0;
     return *capture->options->stop || session->drained ||
-           (load_plan(session, error) && ensure_slot(session, error) && start_stream(session, &pid, error) &&
-            claim(session, pid, error) && run_threads(session, error));
+           (load_plan(session, error) && ensure_slot(session, error) && start_stream(session, error) &&
+            claim(session, error) && run_threads(session, error));
 }
 
 bool capture_session_run(struct capture *capture, struct error *error)

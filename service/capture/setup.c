@@ -83,6 +83,10 @@ static bool check_fit(const cJSON *facts, struct error *error)
             error, ERROR_USAGE,
             "the source is a SQL_ASCII database, where one byte that is not UTF-8 would end the stream "
             "for good");
+    if (json_bool(facts, "waits_for_any"))
+        return error_set(error, ERROR_USAGE,
+                         "the source's synchronous_standby_names has a *, so its commits could wait for "
+                         "capture in place of a standby. Have it name the standbys");
     if (json_bool(json_member(facts, "publication"), "all"))
         return error_set(error, ERROR_USAGE,
                          "the publication %s is for all tables; name one that lists them with --publication",

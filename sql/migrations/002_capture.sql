@@ -44,7 +44,7 @@ CREATE TABLE @schema@.captured (
     aggregate_type text COLLATE "C" PRIMARY KEY,
     first_name     text NOT NULL,
     capture        text COLLATE "C" NOT NULL REFERENCES @schema@.capture ON DELETE CASCADE,
-    -- By the source's clock: no change is known to be missing since then.
+    -- By the source's clock: no change is known to be missing since then. Infinity until a reader has the table.
     since          timestamptz NOT NULL,
     -- The table as sql/queries/capture_describe.sql last saw it, and its columns as of stored_lsn.
     described      jsonb NOT NULL,

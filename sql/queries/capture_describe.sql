@@ -5,7 +5,8 @@ WITH RECURSIVE publication AS (
     SELECT p.*, p.xmin::text AS version, to_jsonb(p) ->> 'pubgencols' = 's' AS has_generated
     FROM pg_publication p WHERE p.pubname = $2::text
 ), given AS (
-    SELECT g.aggregate_type, g.first_name, named.oid AS named, CASE WHEN $4 THEN coalesce(named.oid, g.oid) ELSE g.oid END AS oid
+    SELECT g.aggregate_type, g.first_name, named.oid AS named, CASE WHEN $4 THEN coalesce(named.oid, g.oid)
+        ELSE g.oid END AS oid
     FROM json_to_recordset($3) g (oid oid, first_name text, aggregate_type text)
     LEFT JOIN LATERAL (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
                        WHERE n.nspname = (parse_ident(g.first_name))[1]::name
@@ -24,12 +25,14 @@ WITH RECURSIVE publication AS (
     SELECT t.root, c.oid, c.relkind, c.relpersistence, c.relreplident, c.relfilenode, c.xmin::text::bigint AS xid,
            -- It brought no rows. Its size needs a lock, and so is asked only where it may be 0 and nobody holds one.
            CASE WHEN t.born THEN true
-                WHEN c.relpages > 0 OR c.oid IN (SELECT l.relation FROM pg_locks l WHERE l.mode = 'AccessExclusiveLock') THEN false
+                WHEN c.relpages > 0 OR c.oid IN (SELECT l.relation FROM pg_locks l WHERE l.mode = 'AccessExclusiveLock')
+                    THEN false
                 ELSE pg_relation_size(c.oid) = 0 END AS born,
            -- The columns by which the log names a row that is changed.
            (SELECT array_agg(a.attname ORDER BY a.attname) FROM pg_index i JOIN pg_attribute a
                 ON a.attrelid = i.indrelid AND a.attnum = ANY ((i.indkey::smallint[])[0:i.indnkeyatts - 1])
-            WHERE i.indrelid = c.oid AND CASE c.relreplident WHEN 'd' THEN i.indisprimary ELSE i.indisreplident END) AS logged
+            WHERE i.indrelid = c.oid AND CASE c.relreplident WHEN 'd' THEN i.indisprimary
+                ELSE i.indisreplident END) AS logged
     FROM tree t JOIN pg_class c ON c.oid = t.oid
 ), described AS (
     SELECT json_build_object(
@@ -45,10 +48,12 @@ WITH RECURSIVE publication AS (
                 'id', a.attnum, 'name', a.attname, 'type', format_type(a.atttypid, a.atttypmod),
                 'version', a.xmin::text, 'filled', a.atthasmissing OR c.relkind = 'p' AND a.atthasdef,
                 'labels', (SELECT json_object_agg(e.oid, e.enumlabel) FROM pg_enum e, pg_type y
-                           WHERE y.oid = a.atttypid AND e.enumtypid IN (y.oid, y.typbasetype, y.typelem))) ORDER BY a.attnum)
+                           WHERE y.oid = a.atttypid AND e.enumtypid IN (y.oid, y.typbasetype, y.typelem)))
+                               ORDER BY a.attnum)
             FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
               AND (a.attgenerated = '' OR a.attgenerated = 's' AND u.has_generated)),
-        'files', (SELECT json_object_agg(p.oid, json_build_object('file', p.relfilenode::bigint, 'xid', p.xid, 'born', p.born))
+        'files', (SELECT json_object_agg(p.oid,
+        json_build_object('file', p.relfilenode::bigint, 'xid', p.xid, 'born', p.born))
                   FROM part p WHERE p.root = c.oid AND p.relkind <> 'p'),
         -- Its writes fail while it is published.
         'harm', CASE
@@ -63,7 +68,8 @@ WITH RECURSIVE publication AS (
                       WHEN p.relreplident <> 'f' THEN p.logged IS NULL
                       ELSE current_setting('server_version_num')::integer >= 180000 AND EXISTS (
                           SELECT FROM pg_attribute a WHERE a.attrelid = p.oid AND NOT a.attisdropped AND (
-                              a.attgenerated = 'v' OR a.attgenerated = 's' AND m.oid IS NOT NULL AND NOT u.has_generated)) END
+                              a.attgenerated = 'v' OR a.attgenerated = 's' AND m.oid IS NOT NULL
+                                  AND NOT u.has_generated)) END
                   LIMIT 1) END,
         -- The log does not show all of its changes, or not which row they are of.
         'flaw', CASE
@@ -107,13 +113,16 @@ SELECT json_build_object(
     'identity', (SELECT format('system %s, database %s', s.system_identifier, d.oid)
                  FROM pg_control_system() s, pg_database d WHERE d.datname = current_database()),
     'database', current_database(), 'encoding', getdatabaseencoding(), 'wal_level', current_setting('wal_level'),
+    'waits_for_any', current_setting('synchronous_standby_names') ~ '[*]',
     'role', quote_ident(current_user), 'quoted_publication', quote_ident($2),
     'may_stream', EXISTS (SELECT FROM pg_roles r WHERE r.rolname = current_user AND (r.rolsuper OR r.rolreplication)
                              OR r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'USAGE')),
-    'standby', pg_is_in_recovery(), 'time', now(), 'lsn', w.lsn, 'xid', pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
-    'limit_bytes', (SELECT nullif(s.setting::bigint, -1) * 1048576 FROM pg_settings s WHERE s.name = 'max_slot_wal_keep_size'),
+    'standby', pg_is_in_recovery(), 'time', now(), 'lsn', w.lsn, 'xid',
+    pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+    'limit_bytes', (SELECT nullif(s.setting::bigint, -1) * 1048576 FROM pg_settings s
+        WHERE s.name = 'max_slot_wal_keep_size'),
     'slot', (SELECT json_build_object(
-                 'pid', s.active_pid, 'confirmed', s.confirmed_flush_lsn,
+                 'confirmed', s.confirmed_flush_lsn,
                  'lost', s.wal_status = 'lost' OR to_jsonb(s) ->> 'invalidation_reason' IS NOT NULL
                          OR coalesce(to_jsonb(s) ->> 'conflicting', 'false')::boolean,
                  'reason', to_jsonb(s) ->> 'invalidation_reason',

@@ -8,8 +8,11 @@ LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         'limit_bytes', r.limit_bytes, 'safe_bytes', r.safe_bytes, 'gap', r.gap, 'stopped', r.gap IS NOT NULL,
         'untraced_tables', (SELECT count(t.untraced) FROM @schema@.captured t WHERE t.capture = c.name),
         'tables', (SELECT jsonb_agg(jsonb_build_object(
-                       'table', t.aggregate_type, 'backfill', t.backfill, 'untraced', t.untraced, 'harm', t.described -> 'harm',
-                       'withheld', ARRAY(SELECT x.name FROM @schema@._captured_columns(t) x WHERE NOT x.carried ORDER BY x.id))
-                       ORDER BY t.aggregate_type) FROM @schema@.captured t WHERE t.capture = c.name)) ORDER BY c.name), '[]')
+                       'table', t.aggregate_type, 'backfill', t.backfill, 'untraced', t.untraced, 'harm',
+                       t.described -> 'harm',
+                       'withheld', ARRAY(SELECT x.name FROM @schema@._captured_columns(t) x WHERE NOT x.carried
+                           ORDER BY x.id))
+                       ORDER BY t.aggregate_type) FROM @schema@.captured t WHERE t.capture = c.name)) ORDER BY c.name),
+                           '[]')
     FROM @schema@.capture c JOIN @schema@.capture_report r USING (name)
 $$;

@@ -16,13 +16,15 @@ BEGIN
     IF keys IS NOT NULL THEN
         WITH last AS (
             SELECT DISTINCT ON (k.type, k.id) k.*
-            FROM ROWS FROM (jsonb_to_recordset(keys) AS ("table" text, id text, key text)) WITH ORDINALITY k (type, id, key, place)
+            FROM ROWS FROM (jsonb_to_recordset(keys) AS ("table" text, id text, key text))
+                WITH ORDINALITY k (type, id, key, place)
             ORDER BY k.type, k.id, k.place DESC
         ), gone AS (
             DELETE FROM @schema@.captured_key k USING last l
             WHERE k.aggregate_type = l.type COLLATE "C" AND k.aggregate_id = l.id COLLATE "C" AND l.key IS NULL
         )
-        INSERT INTO @schema@.captured_key SELECT l.type, l.id, l.key FROM last l WHERE l.key IS NOT NULL ON CONFLICT DO NOTHING;
+        INSERT INTO @schema@.captured_key SELECT l.type, l.id, l.key FROM last l WHERE l.key IS NOT NULL
+            ON CONFLICT DO NOTHING;
     END IF;
 END
 $$;

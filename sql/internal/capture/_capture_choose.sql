@@ -36,7 +36,8 @@ BEGIN
         CONTINUE WHEN CASE WHEN hides THEN match.name = ANY (entry.excluded) ELSE match.carried END;
         chosen.allowed := ARRAY(SELECT c.id FROM @schema@._captured_columns(entry) c
                                 WHERE CASE WHEN c.id = match.id THEN NOT hides ELSE c.carried END);
-        chosen.excluded := CASE WHEN hides THEN entry.excluded || match.name ELSE array_remove(entry.excluded, match.name) END;
+        chosen.excluded := CASE WHEN hides THEN entry.excluded || match.name
+            ELSE array_remove(entry.excluded, match.name) END;
         UPDATE @schema@.captured t SET allowed = chosen.allowed, excluded = chosen.excluded
         WHERE t.aggregate_type = entry.aggregate_type;
         changed := true;

@@ -11,7 +11,8 @@ BEGIN
         SELECT * INTO entry FROM @schema@.captured t
         WHERE t.aggregate_type = now ->> 'aggregate_type' AND t.capture = name AND t.described <> now
           AND t.described_lsn <= (facts ->> 'lsn')::pg_lsn
-          AND (t.described -> 'oid', t.described -> 'member', t.described -> 'key') = (now -> 'oid', now -> 'member', now -> 'key')
+          AND (t.described -> 'oid', t.described -> 'member', t.described -> 'key') = (now -> 'oid', now -> 'member',
+              now -> 'key')
         FOR NO KEY UPDATE SKIP LOCKED;
         CONTINUE WHEN NOT FOUND;
         found_out := @schema@._capture_untraced(entry, now);

@@ -23,7 +23,8 @@ BEGIN
         END IF;
         versions := versions || change.body::json;
     END LOOP;
-    SELECT '{' || string_agg(to_json(c.key)::text || ':' || (v.version -> 'after' -> c.key)::text, ',' ORDER BY c.place) || '}',
+    SELECT '{' || string_agg(to_json(c.key)::text || ':' || (v.version -> 'after' -> c.key)::text, ','
+        ORDER BY c.place) || '}',
            to_json(array_agg(c.key ORDER BY c.place) FILTER (WHERE (v.version -> 'json_nulls')::jsonb @> to_jsonb(c.key)))
     INTO image, nulls
     FROM json_object_keys(read -> 'after') WITH ORDINALITY c (key, place),

@@ -14,7 +14,8 @@ BEGIN
     IF getdatabaseencoding() NOT IN ('UTF8', facts ->> 'encoding') THEN
         PERFORM @schema@._reject('the outbox''s database', format('is in %s, which may lack characters of the source''s %s',
                                                                   getdatabaseencoding(), facts ->> 'encoding'));
-    ELSIF facts -> 'tables' <> '[]' AND NOT EXISTS (SELECT FROM @schema@.capture c WHERE c.name = _capture_register.name) THEN
+    ELSIF facts -> 'tables' <> '[]'
+        AND NOT EXISTS (SELECT FROM @schema@.capture c WHERE c.name = _capture_register.name) THEN
         INSERT INTO @schema@.capture (name, slot, publication, identity, published, salt)
         VALUES (name, 'outboxd_' || left(encode(sha256(convert_to(concat_ws(' ', @schema@._get_setting('source'),
                     current_database(), '@schema@', name), 'UTF8')), 'hex'), 16),
@@ -38,7 +39,7 @@ BEGIN
             PERFORM @schema@._reject('table ' || type, 'has the name of one that this outbox already tracks or captures');
         END IF;
         INSERT INTO @schema@.captured (aggregate_type, first_name, capture, since, described, logged_columns)
-        VALUES (type, given ->> 'name', own.name, (facts ->> 'time')::timestamptz, given, given -> 'columns')
+        VALUES (type, given ->> 'name', own.name, 'infinity', given, given -> 'columns')
         ON CONFLICT DO NOTHING;
         added := added || type;
     END LOOP;

@@ -12,6 +12,12 @@ BEGIN
     IF own.token IS DISTINCT FROM token THEN
         PERFORM @schema@._capture_fenced(name);
     END IF;
+    -- A command with a wrong --source-url must not speak for the reader that has the right one.
+    IF own.identity <> facts ->> 'identity'
+       AND EXISTS (SELECT FROM @schema@.capture_report r WHERE r.name = own.name
+           AND r.seen_at > now() - interval '10 s') THEN
+        RETURN json_build_object('gap', cause);
+    END IF;
     PERFORM set_config('synchronous_commit', 'off', true);
     IF cause IS NULL THEN
         PERFORM @schema@._capture_notice(name, facts);
@@ -25,7 +31,8 @@ BEGIN
     END IF;
     UPDATE @schema@.capture_report r
     SET seen_at = now(), source_lsn = (facts ->> 'lsn')::pg_lsn, limit_bytes = (facts ->> 'limit_bytes')::bigint,
-        retained_bytes = (facts #>> '{slot, retained_bytes}')::bigint, safe_bytes = (facts #>> '{slot, safe_bytes}')::bigint,
+        retained_bytes = (facts #>> '{slot, retained_bytes}')::bigint,
+            safe_bytes = (facts #>> '{slot, safe_bytes}')::bigint,
         gap = CASE WHEN r.lasting THEN r.gap ELSE cause END,
         through = report.through, mark_lsn = report.mark_lsn, mark_time = report.mark_time
     WHERE r.name = own.name;

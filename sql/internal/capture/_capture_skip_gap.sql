@@ -15,7 +15,8 @@ BEGIN
     SELECT c.identity = facts ->> 'identity' INTO same_source FROM @schema@.capture c WHERE c.name = _capture_skip_gap.name
     FOR NO KEY UPDATE;
     FOR entry IN SELECT * FROM @schema@.captured t WHERE t.capture = name LOOP
-        now := (SELECT n FROM jsonb_array_elements(facts -> 'tables') n WHERE n ->> 'aggregate_type' = entry.aggregate_type);
+        now := (SELECT n FROM jsonb_array_elements(facts -> 'tables') n
+            WHERE n ->> 'aggregate_type' = entry.aggregate_type);
         IF now IS NULL THEN
             PERFORM @schema@._reject('table ' || entry.aggregate_type, format(
                 'is not in the source. Give it up with `outboxd capture %s --drop`', entry.aggregate_type));
@@ -23,17 +24,20 @@ BEGIN
         -- Columns may have other numbers now, so only those that were carried by name are carried on.
         IF entry.allowed IS NOT NULL AND NOT (keeps_slot AND same_source AND now -> 'oid' = entry.described -> 'oid') THEN
             entry.allowed := ARRAY(SELECT n.id FROM jsonb_to_recordset(now -> 'columns') n (id integer, name text)
-                                   WHERE n.name IN (SELECT c.name FROM @schema@._captured_columns(entry) c WHERE c.carried));
+                                   WHERE n.name IN (SELECT c.name FROM @schema@._captured_columns(entry) c
+                                       WHERE c.carried));
         END IF;
         UPDATE @schema@.captured t
         SET described = now, described_lsn = DEFAULT, allowed = entry.allowed, truncated_xid = NULL,
-            logged_columns = CASE WHEN keeps_slot AND now -> 'oid' = t.described -> 'oid' THEN t.logged_columns ELSE now -> 'columns' END,
+            logged_columns = CASE WHEN keeps_slot AND now -> 'oid' = t.described -> 'oid' THEN t.logged_columns
+                ELSE now -> 'columns' END,
             untraced = 'a gap was accepted: ' || cause, untraced_at = clock_timestamp(), untraced_xid = NULL,
             backfill = 'none', backfill_key = NULL, backfill_rows = 0
         WHERE t.aggregate_type = entry.aggregate_type;
     END LOOP;
     UPDATE @schema@.capture c
-    SET identity = facts ->> 'identity', published = facts #>> '{publication, version}', token = c.token + 1, stored_lsn = NULL,
+    SET identity = facts ->> 'identity', published = facts #>> '{publication, version}', token = c.token + 1,
+        stored_lsn = NULL,
         salt = CASE WHEN keeps_slot THEN c.salt ELSE @schema@._capture_salt() END,
         last_lsn = CASE WHEN keeps_slot THEN c.last_lsn END, last_time = CASE WHEN keeps_slot THEN c.last_time END
     WHERE c.name = _capture_skip_gap.name;

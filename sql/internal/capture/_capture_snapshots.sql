@@ -6,7 +6,8 @@
 -- that: a commit that waits for a synchronous standby is in the log before any snapshot sees it.
 -- A backfill's reading also has the key that it went "from" and "to", and whether it has "finished". Any other has
 -- the ids of capture_reread that it has "taken".
-CREATE OR REPLACE FUNCTION @schema@._capture_snapshots(type text, reading jsonb, ids text[], keys text[], event_types text[],
+CREATE OR REPLACE FUNCTION @schema@._capture_snapshots(type text, reading jsonb, ids text[], keys text[],
+    event_types text[],
                                                        payloads text[], notes jsonb) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ SET lock_timeout = '1s' AS $$
 DECLARE
@@ -23,7 +24,8 @@ BEGIN
     IF NOT coalesce(own.stored_lsn >= (reading ->> 'lsn')::pg_lsn, false)
        OR reading ->> 'table' <> own.salt || '.' || (entry.described ->> 'oid')
        OR @schema@._capture_is_unseen(entry.truncated_xid, 0, snapshot)
-       OR reading -> 'taken' IS NULL AND (entry.backfill <> 'running' OR entry.backfill_key IS DISTINCT FROM reading ->> 'from') THEN
+       OR reading -> 'taken' IS NULL
+           AND (entry.backfill <> 'running' OR entry.backfill_key IS DISTINCT FROM reading ->> 'from') THEN
         RETURN -1;
     END IF;
     PERFORM @schema@._capture_notice(own.name, n -> 'facts') FROM jsonb_array_elements(notes -> 'described') n;
@@ -31,7 +33,8 @@ BEGIN
         SELECT g.place::integer, g.id, e.ref
         FROM unnest(ids) WITH ORDINALITY g (id, place), LATERAL (
             SELECT x.ref, x.id, x.txid FROM @schema@._counter_of(type, g.id) c, LATERAL (
-                SELECT y.ref, y.id, y.txid FROM @schema@.event y WHERE y.ref = c.ref ORDER BY y.seq DESC LIMIT 1) x OFFSET 0) e
+                SELECT y.ref, y.id, y.txid FROM @schema@.event y WHERE y.ref = c.ref ORDER BY y.seq DESC LIMIT 1) x
+                    OFFSET 0) e
         -- Another read that was stored since this one began may be the newer.
         WHERE @schema@._capture_is_unseen(e.txid, own.salt, snapshot) OR e.id > began AND (e.txid # own.salt) >> 46 <> 0
     LOOP
@@ -47,7 +50,8 @@ BEGIN
     IF passed IS NOT NULL THEN
         SELECT array_agg(g.id), array_agg(g.event_type), array_agg(g.payload) INTO ids, event_types, payloads
         FROM unnest(ids, event_types, payloads) g (id, event_type, payload) WHERE g.payload <> '';
-        notes := jsonb_build_object('keys', (SELECT coalesce(jsonb_agg(k), '[]') FROM jsonb_array_elements(notes -> 'keys') k
+        notes := jsonb_build_object('keys',
+            (SELECT coalesce(jsonb_agg(k), '[]') FROM jsonb_array_elements(notes -> 'keys') k
                                              WHERE k ->> 'id' <> ALL (passed)));
     END IF;
     PERFORM @schema@._capture_append(own.name, ARRAY[type], ids, event_types, payloads, NULL, NULL,

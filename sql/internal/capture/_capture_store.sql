@@ -8,7 +8,8 @@ CREATE OR REPLACE FUNCTION @schema@._capture_store(
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF stored_lsn IS NULL THEN
-        PERFORM FROM @schema@.capture c WHERE c.name = _capture_store.name AND c.token = _capture_store.token FOR NO KEY UPDATE;
+        PERFORM FROM @schema@.capture c WHERE c.name = _capture_store.name AND c.token = _capture_store.token
+            FOR NO KEY UPDATE;
     ELSE
         UPDATE @schema@.capture c
         SET stored_lsn = _capture_store.stored_lsn, last_lsn = coalesce(_capture_store.last_lsn, c.last_lsn),

@@ -9,7 +9,8 @@ BEGIN
            array_agg(DISTINCT (n.value -> 'xid')::bigint)
                FILTER (WHERE n.value ->> 'file' <> coalesce(o.value ->> 'file', n.key)) AS rewriters
     INTO files
-    FROM jsonb_each(nullif(entry.described -> 'files', 'null')) o FULL JOIN jsonb_each(nullif(now -> 'files', 'null')) n USING (key);
+    FROM jsonb_each(nullif(entry.described -> 'files', 'null')) o FULL JOIN jsonb_each(nullif(now -> 'files', 'null')) n
+        USING (key);
     SELECT format('column %I %s', n.name, x.what) INTO cause
     FROM jsonb_to_recordset(now -> 'columns') n (id integer, name text, version text, filled boolean, labels jsonb)
     LEFT JOIN jsonb_to_recordset(entry.described -> 'columns') o (id integer, version text, labels jsonb) ON o.id = n.id,

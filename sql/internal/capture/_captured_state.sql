@@ -14,7 +14,8 @@ DECLARE
     problem text := CASE
         WHEN entry.untraced IS NOT NULL THEN entry.untraced || ', and no reconcile has passed since'
         WHEN at < entry.since THEN format('its changes are known only from %s on', entry.since)
-        WHEN at > through IS NOT FALSE THEN format('its changes are stored only up to %s', coalesce(through, entry.since)) END;
+        WHEN at > through IS NOT FALSE
+            THEN format('its changes are stored only up to %s', coalesce(through, entry.since)) END;
 BEGIN
     FOR change IN
         SELECT e.seq, e.event_type, CASE WHEN e.redacted_at IS NULL THEN e.payload END AS payload,
@@ -40,19 +41,21 @@ BEGIN
         state := CASE WHEN state IS NULL THEN next -> 'after'
                       ELSE (SELECT state || coalesce(jsonb_object_agg(v.key, v.value), '{}')
                             FROM jsonb_each(next -> 'after') v WHERE v.key = ANY (lacking)) END;
-        lacking := ARRAY(SELECT n FROM unnest(coalesce(lacking, ARRAY(SELECT jsonb_array_elements_text(next -> 'unchanged')))) n
+        lacking := ARRAY(SELECT n
+            FROM unnest(coalesce(lacking, ARRAY(SELECT jsonb_array_elements_text(next -> 'unchanged')))) n
                          WHERE state -> n IS NULL);
         IF lacking = '{}' THEN
             RETURN state;
         END IF;
     END LOOP;
-    -- All events are later than the time, so the first of them may tell what came before.
+    -- All events are later than the time, so the first of them may tell what came before. But a TRUNCATE makes no
+    -- event for a row that had none.
     IF problem IS NULL AND state IS NULL AND next_seq = 1 AND next -> 'repair' IS NULL THEN
         state := nullif(next -> CASE WHEN next_type = 'snapshot' THEN 'after' ELSE 'before' END, 'null');
-        IF state IS NOT NULL OR next_type = 'inserted' THEN
+        IF state IS NOT NULL OR next_type = 'inserted' AND entry.truncated_xid IS NULL THEN
             RETURN state;
         END IF;
-    ELSIF problem IS NULL AND next IS NULL AND entry.backfill = 'finished'
+    ELSIF problem IS NULL AND next IS NULL AND entry.backfill = 'finished' AND entry.truncated_xid IS NULL
           AND NOT EXISTS (SELECT FROM @schema@._counter_of(entry.aggregate_type, id)) THEN
         RETURN NULL;
     END IF;

@@ -1,0 +1,3 @@
+"""Fixtures that only these tests use."""
+
+from support.source import logical_postgres, source  # noqa: F401
