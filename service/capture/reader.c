@@ -341,7 +341,8 @@ static bool tend(struct reader *reader, struct error *error)
     struct session *session = reader->session;
     const struct capture *capture = session->capture;
     if (capture->options->drain && !reader->hurried && capture->stored_lsn >= capture->end_lsn) {
-        reader->hurried = session->hurry = true;
+        reader->hurried = true;
+        session->hurry = true;
         capture_session_signal(session);
     }
     if (clock_now_ms() - reader->heard_ms > SILENCE_MS)
