@@ -35,6 +35,12 @@ static void header_value(const char *text)
     buffer_free(&out);
 }
 
+static const char *same_value(const void *message, const char *name)
+{
+    (void)name;
+    return message;
+}
+
 static void subject(const char *text)
 {
     struct buffer out = {0};
@@ -48,6 +54,17 @@ static void subject(const char *text)
     message_add_filter(&filter, "o.{aggregate_type}.{event_type}", text);
     REQUIRE(message_filter_covers(filter.data, out.data) && message_filter_covers("o.*.a.b", out.data));
     REQUIRE(message_filter_covers(text, text) || *text == '\0');
+
+    /* Whatever a stored message's subject is, the header values read from it make single parts. */
+    static const char pattern[] = "o.{header.a}.{event_type}.{header.b}";
+    struct buffer headers = {0};
+    struct envelope names = {.event_type = "a.b"};
+    message_add_subject_headers(&headers, pattern, &names, text, same_value, text);
+    names.headers = headers.data;
+    buffer_clear(&out);
+    message_add_subject(&out, pattern, &names);
+    REQUIRE(message_filter_covers("o.*.a.b.*", out.data) && strpbrk(out.data, "*> \t\r\n$") == NULL);
+    buffer_free(&headers);
     buffer_free(&out);
     buffer_free(&filter);
 }
