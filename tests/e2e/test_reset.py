@@ -194,6 +194,30 @@ def test_settings_come_back_with_whatever_is_called_next(env):
 
 
 @pytest.mark.no_c
+def test_tracked_and_adopted_tables_go_on_and_keep_their_secrets(env):
+    env.configure(allow_reset=True)
+    env.sql("CREATE TABLE person (id serial PRIMARY KEY, hash text); CREATE TABLE former (LIKE person INCLUDING ALL);"
+            "SELECT outbox.track(name, exclude => '{hash}') FROM unnest('{person, former}'::regclass[]) name;"
+            "SELECT outbox.untrack('former');"
+            "CREATE TABLE legacy (id uuid, aggregatetype text, aggregateid text, type text, payload jsonb);"
+            "SELECT outbox.adopt('legacy')")
+
+    def events_after(wipe):
+        env.sql(wipe)
+        env.sql("INSERT INTO person (hash) VALUES ('secret'); INSERT INTO former (hash) VALUES ('secret');"
+                "INSERT INTO legacy VALUES (gen_random_uuid(), 'old', '1', 'moved', '{}')")
+        return env.sql("SELECT aggregate_type, aggregate_seq FROM outbox.events"
+                       " WHERE payload::text NOT LIKE '%secret%' ORDER BY 1")
+
+    expected = [("old", 1), ("public.former", 1), ("public.person", 1)]
+    assert events_after("SELECT outbox.reset(); SELECT outbox.track('former')") == expected
+    assert "public.person" not in [each["table"] for each in env.one("SELECT outbox.tracking_problems()")]
+    truncate = f"TRUNCATE {', '.join(tables_of(env))}, person, former, legacy RESTART IDENTITY"
+    assert events_after(truncate) == expected
+    assert events_after(f"{truncate}; SELECT outbox.track('person')") == expected
+
+
+@pytest.mark.no_c
 def test_the_recipe_asserts_on_events_inside_the_test_s_transaction(env):
     page = (REPO / "docs/drivers.md").read_text()
     setup, before, query = re.search(r"(?s)## Testing.*?```sql\n(.*?)```", page)[1].splitlines()

@@ -4,8 +4,8 @@ CREATE OR REPLACE FUNCTION @schema@.reset() RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET lock_timeout = '5s' AS $$
 DECLARE
     -- The last has deferred triggers, and _forget_sizes empties it.
-    kept constant name[] := '{setting, routing, granted, consumer_claim, tracked, capture, capture_report, captured,
-                              captured_key, transaction_size}';
+    kept constant name[] := '{setting, routing, granted, consumer_claim, tracked, table_memory, capture,
+                              capture_report, captured, captured_key, transaction_size}';
     -- An older snapshot would hide rows from DELETE. Otherwise DELETE is faster, and lets readers go on.
     sees_all constant boolean := current_setting('transaction_isolation') = 'read committed';
     tables regclass[];
