@@ -2,11 +2,12 @@
  * is in the database, so this process can die or freeze at any moment without holding a lock. */
 #include "outboxd/tables/table.h"
 
+#include "links.h"
 #include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
-#include "outboxd/store/schema.h"
+#include "outboxd/capture/reread.h"
 #include "outboxd/store/tables.h"
 #include "parallel.h"
 #include "statement.h"
@@ -133,7 +134,8 @@ static bool run_worker(void *argument, struct error *error)
     return fine;
 }
 
-static bool run_workers(struct backfill *backfill, struct db *first, struct error *error)
+/* `dbs` has a connection for each job, or NULL where none has been needed yet. */
+static bool run_workers(struct backfill *backfill, struct db **dbs, struct error *error)
 {
     struct worker workers[BACKFILL_JOBS_MAX] = {0};
     struct step steps[BACKFILL_JOBS_MAX];
@@ -141,33 +143,33 @@ static bool run_workers(struct backfill *backfill, struct db *first, struct erro
     bool fine = true;
     for (size_t i = 0; fine && i < count; i++) {
         workers[i].backfill = backfill;
-        workers[i].db = i == 0 ? first : db_connect(backfill->options->database, error);
+        if (dbs[i] == NULL)
+            dbs[i] = db_connect(backfill->options->tables.database, error);
+        workers[i].db = dbs[i];
         steps[i] = (struct step){run_worker, &workers[i]};
         fine = workers[i].db != NULL;
     }
     fine = fine && parallel_run(steps, count, error);
-    for (size_t i = 1; i < count; i++)
-        db_close(workers[i].db);
     return fine || error_wrap(error, "the backfill of %s stopped, and goes on from here when run again",
                               backfill->name);
 }
 
-static cJSON *backfill_table(const struct backfill_options *options, struct db *db,
-                             const struct store_tracked *tracked, struct error *error)
+static cJSON *backfill_table(const struct backfill_options *options, struct db **dbs, const cJSON *table,
+                             struct error *error)
 {
     struct backfill backfill = {
         .options = options,
-        .name = tracked->aggregate_type.data,
-        .oid = tracked->oid,
+        .name = json_text(table, "aggregate_type"),
+        .oid = json_int(table, "oid"),
         .began_ms = clock_now_ms(),
         .report_ms = clock_now_ms() + 1000,
     };
     struct store_backfill *earlier = &backfill.earlier;
-    if (!store_backfill_begin(store_on_db(db), backfill.oid, options->restart, earlier, error))
+    if (!store_backfill_begin(store_on_db(dbs[0]), backfill.oid, options->restart, earlier, error))
         return NULL;
     if (!earlier->finished && earlier->planned_rows > 0)
         log_info("%s: resuming after about %" PRId64 " rows", backfill.name, earlier->planned_rows);
-    if (!earlier->finished && !run_workers(&backfill, db, error))
+    if (!earlier->finished && !run_workers(&backfill, dbs, error))
         return NULL;
     cJSON *report = cJSON_CreateObject();
     json_add_text(report, "table", backfill.name);
@@ -176,13 +178,33 @@ static cJSON *backfill_table(const struct backfill_options *options, struct db *
     return report;
 }
 
-cJSON *backfill_run(const struct backfill_options *options, struct error *error)
+static cJSON *backfill_captured(const struct backfill_options *options, const struct links *links,
+                                const cJSON *table, struct error *error)
 {
-    struct store_tracked tracked = {0};
-    struct db *db = schema_connect(options->database, error);
-    bool found = db != NULL && store_find_tracked(store_on_db(db), options->table, &tracked, error);
-    cJSON *report = found ? backfill_table(options, db, &tracked, error) : NULL;
-    store_tracked_free(&tracked);
-    db_close(db);
+    struct reread *reread =
+        links_open_reread(links, &options->tables, json_text(table, "aggregate_type"), error);
+    cJSON *report = reread != NULL ? reread_backfill(reread, options->batch_rows, options->max_backlog,
+                                                     options->restart, error)
+                                   : NULL;
+    reread_close(reread);
     return report;
+}
+
+bool backfill_run(const struct backfill_options *options, struct error *error)
+{
+    const struct table_choice *choice = &options->tables;
+    struct links links = {0};
+    bool fine = links_open(&links, choice, choice->names, NULL, error);
+    struct db *dbs[BACKFILL_JOBS_MAX] = {links.outbox};
+    for (const cJSON *table = fine ? links.tables->child : NULL; fine && table != NULL; table = table->next) {
+        cJSON *report = json_bool(table, "captured") ? backfill_captured(options, &links, table, error)
+                                                     : backfill_table(options, dbs, table, error);
+        fine = report != NULL;
+        if (fine)
+            choice->take_result(choice->argument, report);
+    }
+    for (size_t i = 1; i < BACKFILL_JOBS_MAX; i++)
+        db_close(dbs[i]);
+    links_close(&links);
+    return fine;
 }

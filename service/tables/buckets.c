@@ -19,8 +19,8 @@ static int64_t *weigh_buckets(struct comparison *comparison, struct error *error
 {
     struct buffer columns = {0};
     struct rows *answers[SIDES];
-    buffer_printf(&columns, "%s & %d, count(*), sum(%s), sum(%s)", comparison->key_hash.data, BUCKETS - 1,
-                  comparison->row_hash.data, comparison->key_bytes.data);
+    buffer_printf(&columns, "%s & %d, count(*), sum(r." ROW_HASH "), sum(%s)", comparison->key_hash.data,
+                  BUCKETS - 1, comparison->key_bytes.data);
     if (!comparison_ask(comparison, &columns, "true GROUP BY 1", answers, error)) {
         comparison_free_answers(answers);
         return NULL;
@@ -47,8 +47,8 @@ static int64_t *weigh_buckets(struct comparison *comparison, struct error *error
 bool buckets_compare(struct comparison *comparison, struct error *error)
 {
     comparison->settings = CATALOG_ONLY "SET LOCAL enable_sort = off;";
-    db_set_timeout(comparison->pair.source.db, WHOLE_TABLE_MS);
-    db_set_timeout(comparison->pair.target.db, WHOLE_TABLE_MS);
+    db_set_timeout(comparison->pair->source.db, WHOLE_TABLE_MS);
+    db_set_timeout(comparison->pair->target.db, WHOLE_TABLE_MS);
     int64_t *weights = weigh_buckets(comparison, error);
     struct buffer within = {0};
     int64_t bytes = 0;

@@ -17,26 +17,51 @@ static void add_hash(struct buffer *out, const struct pair *pair, const char *co
             columns);
 }
 
-static bool write_expressions(struct comparison *comparison, struct error *error)
+/* A copy's wider type prints the same value otherwise, as 1.50 and 1.5000, so both are brought to one form.
+ */
+static void add_value(struct buffer *out, const struct column *column, int side)
 {
-    const struct pair *pair = &comparison->pair;
-    const struct side *source = &pair->source;
-    struct buffer columns = {0};
-    for (size_t i = 0; i < source->column_count; i++) {
-        const struct column *column = &source->columns[i];
-        if (!pair_copies(pair, column))
-            continue;
-        if (pair_column(&pair->target, column->name) == NULL) {
-            buffer_free(&columns);
-            return error_set(error, ERROR_FAILED,
-                             "%s has no column %s. Add it there as %s, or leave it out with --ignore-column",
-                             pair->title.data, column->quoted, column->declared);
-        }
-        buffer_printf(&columns, "%sr.%s", columns.length > 0 ? ", " : "", column->quoted);
-    }
-    add_hash(&comparison->row_hash, pair, buffer_text(&columns));
-    buffer_free(&columns);
+    const struct type given = type_parse(column->exact), have = type_parse(column->twin->exact);
+    const char *name = side == SOURCE ? column->quoted : column->twin->quoted;
+    bool differ = !type_equals(&given, &have);
+    bool wider = differ && type_holds(&have, &given);
+    buffer_add_text(out, out->length > 0 ? ", " : "");
+    if (differ && type_is_number(&given) && type_is_number(&have))
+        buffer_printf(out, "trim_scale(t.%s::numeric)", name);
+    else if (wider && type_is_float(&given) && type_is_float(&have))
+        buffer_printf(out, "t.%s::real", name);
+    else if (wider && side == SOURCE)
+        buffer_printf(out, "t.%s::%s", name, column->twin->exact);
+    else
+        buffer_printf(out, "t.%s", name);
+}
 
+static void write_from(struct comparison *comparison, int side)
+{
+    const struct pair *pair = comparison->pair;
+    struct buffer values = {0}, *from = &comparison->from[side];
+    for (const struct column *column = pair->source.columns; column->name != NULL; column++) {
+        if (column->wanted != NULL)
+            add_value(&values, column, side);
+    }
+    buffer_add_text(from, "(SELECT ");
+    for (size_t i = 0; i < pair->source.key_count; i++)
+        buffer_printf(from, "t.%s AS %s, ", comparison->sides[side]->key[i]->quoted,
+                      pair->source.key[i]->quoted);
+    add_hash(from, pair, values.data);
+    buffer_printf(from, " AS " ROW_HASH " FROM %s t)", comparison->sides[side]->name.data);
+    buffer_free(&values);
+}
+
+void comparison_open(struct comparison *comparison, struct pair *pair)
+{
+    const struct side *source = &pair->source;
+    comparison->pair = comparison->suspects.pair = pair;
+    comparison->sides[SOURCE] = source;
+    comparison->sides[TARGET] = &pair->target;
+    comparison->suspects.rows = comparison->from;
+    write_from(comparison, SOURCE);
+    write_from(comparison, TARGET);
     pair_add_key(&comparison->key_order, source, "r.");
     for (size_t i = 0; i < source->key_count; i++) {
         buffer_printf(&comparison->key_text, "%sconcat(r.%s)", i > 0 ? ", " : "ARRAY[",
@@ -44,27 +69,15 @@ static bool write_expressions(struct comparison *comparison, struct error *error
         buffer_printf(&comparison->key_bytes, "%spg_column_size(r.%s)", i > 0 ? " + " : "",
                       source->key[i]->quoted);
     }
-    buffer_add_text(&comparison->key_text, "]::text");
+    buffer_add_text(&comparison->key_text, "]");
     add_hash(&comparison->key_hash, pair, comparison->key_order.data);
-    comparison->suspects.row_hash = comparison->row_hash.data;
-    return true;
-}
-
-bool comparison_open(struct comparison *comparison, const struct reconcile_options *options,
-                     struct error *error)
-{
-    comparison->sides[SOURCE] = &comparison->pair.source;
-    comparison->sides[TARGET] = &comparison->pair.target;
-    comparison->suspects.pair = &comparison->pair;
-    comparison->suspects.options = options;
-    return pair_open(&comparison->pair, &options->copy, false, error) && write_expressions(comparison, error);
 }
 
 void comparison_close(struct comparison *comparison)
 {
     suspects_free(&comparison->suspects);
-    pair_close(&comparison->pair);
-    buffer_free(&comparison->row_hash);
+    buffer_free(&comparison->from[SOURCE]);
+    buffer_free(&comparison->from[TARGET]);
     buffer_free(&comparison->key_hash);
     buffer_free(&comparison->key_order);
     buffer_free(&comparison->key_text);
@@ -73,6 +86,7 @@ void comparison_close(struct comparison *comparison)
 
 struct question {
     const struct side *side;
+    const char *from;
     const char *settings;
     const char *columns;
     const char *rest;
@@ -83,8 +97,7 @@ static bool ask(void *argument, struct error *error)
 {
     struct question *question = argument;
     struct buffer sql = {0};
-    buffer_printf(&sql, "SELECT %s FROM %s r WHERE %s", question->columns, question->side->name.data,
-                  question->rest);
+    buffer_printf(&sql, "SELECT %s FROM %s r WHERE %s", question->columns, question->from, question->rest);
     question->answer = statement_run(question->side->db, question->settings, sql.data, NULL, error);
     buffer_free(&sql);
     return question->answer != NULL || error_wrap(error, "cannot read %s in %s", question->side->name.data,
@@ -97,8 +110,12 @@ bool comparison_ask(const struct comparison *comparison, struct buffer *columns,
     struct question questions[SIDES];
     struct step steps[SIDES];
     for (int side = 0; side < SIDES; side++) {
-        questions[side] =
-            (struct question){comparison->sides[side], comparison->settings, columns->data, rest, NULL};
+        questions[side] = (struct question){comparison->sides[side],
+                                            comparison->from[side].data,
+                                            comparison->settings,
+                                            columns->data,
+                                            rest,
+                                            NULL};
         steps[side] = (struct step){ask, &questions[side]};
     }
     bool answered = parallel_run(steps, SIDES, error);
@@ -139,7 +156,7 @@ bool comparison_list(struct comparison *comparison, const char *within, struct e
 {
     struct buffer columns = {0};
     struct rows *answers[SIDES];
-    buffer_printf(&columns, "%s, %s", comparison->key_text.data, comparison->row_hash.data);
+    buffer_printf(&columns, "%s::text, r." ROW_HASH, comparison->key_text.data);
     bool fine = comparison_ask(comparison, &columns, within, answers, error);
     if (fine) {
         struct listed *lists[SIDES] = {sort_list(answers[SOURCE]), sort_list(answers[TARGET])};

@@ -3,25 +3,19 @@
 
 #include "suspects.h"
 
-enum {
-    SOURCE,
-    TARGET,
-    SIDES,
-};
-
 struct comparison {
-    struct pair pair;
+    struct pair *pair;
     const struct side *sides[SIDES];
     struct suspects suspects;
-    /* SQL on a row r, which both databases read alike. */
-    struct buffer row_hash, key_hash, key_order, key_text, key_bytes;
+    struct buffer from[SIDES]; /* see `rows` in struct suspects */
+    /* SQL on a row r of that, which both databases read alike. */
+    struct buffer key_hash, key_order, key_text, key_bytes;
     const char *settings; /* for statement_run; set by the two ways of narrowing down */
     int64_t rows[SIDES];
 };
 
-/* Takes a zeroed one. Call comparison_close whether it succeeds or not. */
-bool comparison_open(struct comparison *comparison, const struct reconcile_options *options,
-                     struct error *error);
+/* Takes a zeroed one, and a pair in which each copied column has its twin. */
+void comparison_open(struct comparison *comparison, struct pair *pair);
 void comparison_close(struct comparison *comparison);
 
 /* Runs "SELECT columns FROM the table r WHERE rest" on both sides at once. Frees `columns`. Free the answers

@@ -23,39 +23,109 @@ enum {
     CATALOG_ONLY "SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off;"                              \
                  "SET LOCAL max_parallel_workers_per_gather = 0;"
 
-/* Replaces `next` by the key that lies `step` rows into the range on one side; empty if there is none. */
+/* A bound is a key, as a JSON array of its columns' text forms, or NULL for none. */
+
+static void add_side(struct buffer *out, const struct column *key, const cJSON *part)
+{
+    if (part == NULL)
+        buffer_printf(out, "r.%s", key->quoted);
+    else
+        statement_add_quoted(out, part->valuestring, '\'');
+    buffer_printf(out, "::%s", key->type);
+}
+
+static void add_test(struct buffer *out, const struct column *key, const char *sign, const cJSON *part)
+{
+    add_side(out, key, NULL);
+    buffer_printf(out, " OPERATOR(%s.%s) ", key->operators, sign);
+    add_side(out, key, part);
+}
+
+/* Compares the key's columns from `first` on with the parts from `part` on. */
+static void add_bound(struct buffer *out, const struct side *source, size_t first, const cJSON *part,
+                      bool is_low)
+{
+    struct column *const *key = source->key + first;
+    size_t count = source->key_count - first, alike = 0;
+    while (alike < count && strcmp(key[alike]->operators, key[0]->operators) == 0)
+        alike++;
+    if (alike < count) {
+        /* A comparison of rows takes all its operators from one schema. */
+        add_test(out, key[0], is_low ? ">=" : "<=", part);
+        buffer_add_text(out, " AND (");
+        add_test(out, key[0], is_low ? ">" : "<", part);
+        buffer_add_text(out, " OR ");
+        add_bound(out, source, first + 1, part->next, is_low);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            buffer_add_text(out, i > 0 ? ", " : "(");
+            add_side(out, key[i], NULL);
+        }
+        buffer_printf(out, ") OPERATOR(%s.%s) ", key[0]->operators, is_low ? ">=" : "<");
+        for (size_t i = 0; i < count; i++, part = part->next) {
+            buffer_add_text(out, i > 0 ? ", " : "(");
+            add_side(out, key[i], part);
+        }
+    }
+    buffer_add_text(out, ")");
+}
+
+/* Replaces `out` by SQL for low <= key < high. Columns on which both bounds agree become equalities, since an
+ * index scan ends early only on those. */
+static void write_range(struct buffer *out, const struct side *source, const cJSON *low, const cJSON *high)
+{
+    const cJSON *from = low != NULL ? low->child : NULL, *to = high != NULL ? high->child : NULL;
+    size_t same = 0;
+    buffer_clear(out);
+    buffer_add_text(out, "true");
+    for (; from != NULL && to != NULL && same + 1 < source->key_count && cJSON_Compare(from, to, true);
+         same++) {
+        buffer_add_text(out, " AND ");
+        add_test(out, source->key[same], "=", from);
+        from = from->next;
+        to = to->next;
+    }
+    if (from != NULL) {
+        buffer_add_text(out, " AND ");
+        add_bound(out, source, same, from, true);
+    }
+    if (to != NULL) {
+        buffer_add_text(out, " AND ");
+        add_bound(out, source, same, to, false);
+    }
+}
+
+/* *next is the key that lies `step` rows into the range on one side, or NULL if there is none. */
 static bool find_cut(const struct comparison *comparison, int side, const char *within, int64_t step,
-                     struct buffer *next, struct error *error)
+                     cJSON **next, struct error *error)
 {
     const char *order = comparison->key_order.data;
     struct buffer sql = {0};
     buffer_printf(&sql,
-                  "SELECT %s FROM (SELECT %s FROM %s r WHERE %s ORDER BY %s OFFSET %" PRId64 " LIMIT 1) r",
-                  comparison->key_text.data, order, comparison->sides[side]->name.data, within, order, step);
+                  "SELECT to_json(%s) FROM (SELECT %s FROM %s r WHERE %s ORDER BY %s OFFSET %" PRId64
+                  " LIMIT 1) r",
+                  comparison->key_text.data, order, comparison->from[side].data, within, order, step);
     struct rows *rows = statement_run(comparison->sides[side]->db, BY_INDEX, sql.data, NULL, error);
     buffer_free(&sql);
     if (rows == NULL)
         return false;
-    buffer_clear(next);
-    buffer_add_text(next, rows_count(rows) > 0 ? rows_text(rows, 0, 0) : "");
+    *next = rows_count(rows) > 0 ? rows_json(rows, 0, 0) : NULL;
     rows_free(rows);
     return true;
 }
 
-static bool compare_parts(struct comparison *comparison, const char *low, const char *high, int side,
+static bool compare_parts(struct comparison *comparison, const cJSON *low, const cJSON *high, int side,
                           int64_t step, int64_t totals[SIDES], struct error *error);
 
 /* Adds the range's rows to `totals`, unless that is NULL. */
-static bool compare_range(struct comparison *comparison, const char *low, const char *high,
+static bool compare_range(struct comparison *comparison, const cJSON *low, const cJSON *high,
                           int64_t totals[SIDES], struct error *error)
 {
     struct buffer within = {0}, columns = {0};
     struct rows *answers[SIDES];
     int64_t counts[SIDES] = {0};
-    const struct side *source = &comparison->pair.source;
-    if (!store_key_range_sql(store_on_db(source->db), source->oid, low, high, &within, error))
-        return false;
-    buffer_printf(&columns, "count(*), coalesce(sum(%s), 0)", comparison->row_hash.data);
+    write_range(&within, &comparison->pair->source, low, high);
+    buffer_add_text(&columns, "count(*), coalesce(sum(r." ROW_HASH "), 0)");
     bool fine = comparison_ask(comparison, &columns, within.data, answers, error);
     for (int side = 0; fine && side < SIDES; side++) {
         counts[side] = rows_int(answers[side], 0, 0);
@@ -77,27 +147,26 @@ static bool compare_range(struct comparison *comparison, const char *low, const 
 }
 
 /* Cuts a range into parts of `step` rows of one side, and compares each. */
-static bool compare_parts(struct comparison *comparison, const char *low, const char *high, int side,
+static bool compare_parts(struct comparison *comparison, const cJSON *low, const cJSON *high, int side,
                           int64_t step, int64_t totals[SIDES], struct error *error)
 {
-    const struct side *source = &comparison->pair.source;
-    struct buffer from = {0}, next = {0}, within = {0};
+    struct buffer within = {0};
     int64_t report_ms = clock_now_ms() + PROGRESS_MS;
-    buffer_add_text(&from, low);
+    cJSON *from = cJSON_Duplicate(low, true);
     bool fine;
     do {
-        fine = store_key_range_sql(store_on_db(source->db), source->oid, from.data, high, &within, error) &&
-               find_cut(comparison, side, within.data, step, &next, error) &&
-               compare_range(comparison, from.data, next.length > 0 ? next.data : high, totals, error);
+        cJSON *next = NULL;
+        write_range(&within, &comparison->pair->source, from, high);
+        fine = find_cut(comparison, side, within.data, step, &next, error) &&
+               compare_range(comparison, from, next != NULL ? next : high, totals, error);
         if (totals != NULL && clock_now_ms() >= report_ms) {
             report_ms = clock_now_ms() + PROGRESS_MS;
-            log_info("%s: compared %" PRId64 " rows", comparison->pair.aggregate_type, totals[SOURCE]);
+            log_info("%s: compared %" PRId64 " rows", comparison->pair->aggregate_type.data, totals[SOURCE]);
         }
-        buffer_clear(&from);
-        buffer_add_text(&from, buffer_text(&next));
-    } while (fine && next.length > 0);
-    buffer_free(&from);
-    buffer_free(&next);
+        cJSON_Delete(from);
+        from = next;
+    } while (fine && from != NULL);
+    cJSON_Delete(from);
     buffer_free(&within);
     return fine;
 }
@@ -105,5 +174,5 @@ static bool compare_parts(struct comparison *comparison, const char *low, const 
 bool ranges_compare(struct comparison *comparison, struct error *error)
 {
     comparison->settings = BY_INDEX;
-    return compare_parts(comparison, "", "", SOURCE, RANGE_ROWS, comparison->rows, error);
+    return compare_parts(comparison, NULL, NULL, SOURCE, RANGE_ROWS, comparison->rows, error);
 }

@@ -4,21 +4,45 @@
 #include "outboxd/base/memory.h"
 #include "outboxd/store/store.h"
 
-struct rows *statement_run(struct db *db, const char *settings, const char *sql, struct params *params,
-                           struct error *error)
+bool statement_begin(struct db *db, const char *settings, struct error *error)
 {
     struct buffer opening = {0};
     buffer_printf(&opening, "%s%s", asset_text("sql/queries/table_begin.sql"), settings);
-    struct rows *rows = db_script(db, opening.data, error) ? db_query(db, sql, params, DB_TEXT, error) : NULL;
+    bool begun = db_script(db, opening.data, error);
     buffer_free(&opening);
-    if (params != NULL)
-        params_free(params);
-    if (rows != NULL && db_script(db, "COMMIT", error))
-        return rows;
+    return begun;
+}
+
+bool statement_end(struct db *db, bool fine, struct error *error)
+{
+    if (fine && db_script(db, "COMMIT", error))
+        return true;
     struct error ignored;
     db_script(db, "ROLLBACK", &ignored);
+    return false;
+}
+
+struct rows *statement_run(struct db *db, const char *settings, const char *sql, struct params *params,
+                           struct error *error)
+{
+    struct rows *rows =
+        statement_begin(db, settings, error) ? db_query(db, sql, params, DB_TEXT, error) : NULL;
+    if (params != NULL)
+        params_free(params);
+    if (statement_end(db, rows != NULL, error))
+        return rows;
     rows_free(rows);
     return NULL;
+}
+
+void statement_add_quoted(struct buffer *out, const char *text, char quote)
+{
+    buffer_add(out, &quote, 1);
+    for (; *text != '\0'; text++) {
+        buffer_add(out, text, 1);
+        buffer_add(out, text, *text == quote);
+    }
+    buffer_add(out, &quote, 1);
 }
 
 void statement_fill(struct buffer *out, const char *path, const char *const *names)

@@ -1,4 +1,4 @@
-"""The whole way from an existing table to a checked copy, under live transfers. docs/tables.md gives the method."""
+"""The whole way from an existing table to a checked copy, under live transfers. docs/mirror.md gives the method."""
 
 import argparse
 import json
@@ -14,6 +14,7 @@ from support.tables import Copy, behind_the_triggers
 
 TRANSFERS_PER_SECOND = 200
 TAMPERED = 10
+LARGE_TRANSACTION = 5_000_000
 SCALED = ("backfill", "drain", "mirror", "reconcile")
 # Locks are taken in key order, so that transfers cannot deadlock with each other.
 TRANSFER = r"""
@@ -107,7 +108,8 @@ class Story:
 
     def wait_for_mirror(self) -> None:
         goal = self.env.js.count()
-        wait_until(lambda: self.copy.sql("SELECT stream_seq FROM outboxd_mirror")[0][0] >= goal, "the mirror", 600)
+        passed = "SELECT stream_seq >= %s AND NOT EXISTS (SELECT FROM outboxd_mirror_tx) FROM outboxd_mirror"
+        wait_until(lambda: self.copy.sql(passed, [goal])[0][0], "the mirror", 3600)
 
     def checksum(self) -> bool:
         return self.env.sql(CHECKSUM) == self.copy.sql(CHECKSUM)
@@ -133,6 +135,16 @@ class Story:
         self.judge(f"events to repair {result['differences']} of {TAMPERED} tampered rows", events, most=20)
         assert {int(example["key"][0]) for example in result["examples"]} <= set(ids), result
 
+    def one_large_transaction(self) -> None:
+        rows = min(self.rows, LARGE_TRANSACTION)
+        self.env.sql("UPDATE accounts SET balance = balance + 1 WHERE id <= %s", [rows])
+        began = time.monotonic()
+        self.command("run", "--drain", "--timeout", "6h")
+        self.wait_for_mirror()
+        self.record("one commit", time.monotonic() - began, rows, peak_mb(self.mirror.pid))
+        commits = self.copy.sql("SELECT count(DISTINCT xmin::text) FROM accounts WHERE id <= %s", [rows])[0][0]
+        self.judge("transactions of the copy that applied it", commits, most=1)
+
     def tell(self) -> None:
         self.load()
         transfers = self.start_transfers()
@@ -140,12 +152,11 @@ class Story:
         self.hand_over()
         self.check()
         self.tamper_and_repair()
-        self.judge("largest process, MB", max(peak_mb(self.publisher.pid), peak_mb(self.mirror.pid),
-                                              *(phase.peak_mb for phase in self.phases.values())), most=64)
         assert transfers.running and "error" not in transfers.log(), transfers.log()
         transfers.kill()
-        self.env.drain()
-        self.wait_for_mirror()
+        self.one_large_transaction()
+        self.judge("largest process, MB", max(peak_mb(self.publisher.pid), peak_mb(self.mirror.pid),
+                                              *(phase.peak_mb for phase in self.phases.values())), most=64)
         assert self.checksum(), "the copy differs from the table"
         print(f"{self.rows:>12,} rows  the copy equals the table", flush=True)
 

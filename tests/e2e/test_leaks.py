@@ -21,14 +21,14 @@ def tracked_copy(lab, env, columns: str) -> Copy:
 
 
 @pytest.mark.parametrize("column, trigger, said", [
-    ("integer", None, "22P02"), ("date", None, "22007"), ("tsvector", None, "42601"), ("regclass", None, "42602"),
+    ("integer", None, "22P02"), ("uuid", None, "22P02"), ("tsvector", None, "42601"), ("regclass", None, "42602"),
     ("text CONSTRAINT short CHECK (length(v) < 3)", None, "short"),
     ("text", "RAISE 'no %', NEW.v USING HINT = NEW.v, ERRCODE = 'check_violation'", "23514"),
     ("text", "RAISE WARNING 'odd %', NEW.v; RAISE NOTICE '%', NEW.v; EXECUTE 'SELECT ' || NEW.id", "42703")])
 def test_a_value_that_the_copy_refuses_is_not_in_the_mirrors_log(lab, env, column, trigger, said):
     copy = tracked_copy(lab, env, f"id text PRIMARY KEY, v {column}")
     if trigger:
-        copy.sql(RAISE.format(trigger))
+        copy.sql(RAISE.format(trigger) + "; ALTER TABLE t ENABLE ALWAYS TRIGGER f")
     log = copy.mirror("--log-level", "debug", code=3).stderr
     assert SECRET not in log and said in log and "stream sequences 1 to 1" in log
 

@@ -173,30 +173,6 @@ def test_no_name_and_no_key_stops_it(lab, env):
     copy.assert_equal()
 
 
-def test_an_unknown_column_stops_it_with_the_remedy_and_one_added_in_time_does_not(lab, env):
-    make_accounts(env, 2)
-    copy = Copy(lab, env)
-    copy.fill()
-    env.start()
-    mirror = copy.follow()
-    mirror.wait_log("mirroring")
-    for change in ["ADD rate real", "ALTER rate TYPE float8"]:
-        copy.sql(f"ALTER TABLE accounts {change}")
-        env.sql(f"ALTER TABLE accounts {change}; UPDATE accounts SET rate = random()")
-        copy.wait_equal()
-    env.sql("ALTER TABLE accounts ADD note varchar(9); UPDATE accounts SET note = 'x' WHERE id = 1")
-    assert mirror.wait() == 3
-    assert mirror.logs(r"ALTER TABLE public.accounts ADD COLUMN note character varying\(9\)", "error")
-
-    env.sql("""ALTER TABLE accounts RENAME note TO memo; ALTER TABLE accounts DROP rate;
-               UPDATE accounts SET memo = 'y' WHERE id = 2""")
-    env.wait_sent()
-    copy.sql("ALTER TABLE accounts ADD memo text, DROP rate")
-    assert "--ignore-column rate" in copy.mirror(code=3).stderr
-    copy.mirror("--ignore-column", "rate", "--rename-column", "note=memo")
-    copy.assert_equal()
-
-
 def test_an_event_that_holds_no_row_is_passed_with_a_warning_and_repaired(lab, env):
     make_accounts(env, 2)
     copy = Copy(lab, env)
@@ -206,23 +182,12 @@ def test_an_event_that_holds_no_row_is_passed_with_a_warning_and_repaired(lab, e
     # As 0.1.0 allowed.
     env.sql("SELECT outbox._store_event('public.accounts', '2', 'updated', '{}', NULL, NULL, NULL, NULL)")
     env.drain()
-    assert copy.mirror().stderr.count("holds no row") == 2
+    assert copy.mirror().stderr.count("holds no row\"") == 2
+    assert "holds no row" in copy.status()[0]["doubt"] and "may differ" in env.run("doctor", code=1).stdout
     assert copy.reconcile("--repair").json()["examples"] == [{"key": ["1"], "difference": "changed"}]
     copy.catch_up()
     copy.assert_equal()
-
-
-def test_a_renamed_key_column_stops_it_until_it_is_told(lab, env):
-    make_accounts(env, 2)
-    env.run("backfill", "accounts")
-    env.sql("ALTER TABLE accounts RENAME id TO number; DELETE FROM accounts WHERE number = 1")
-    env.drain()
-    copy = Copy(lab, env)
-    assert "part of the key" in copy.mirror("--ignore-column", "number", code=2).stderr
-    assert "--rename-column id=NEW_NAME" in copy.mirror(code=3).stderr
-    assert "lacks part of the copy's key" in copy.mirror("--ignore-column", "id", code=3).stderr
-    copy.mirror("--rename-column", "id=number")
-    copy.assert_equal()
+    assert copy.reconcile().json()["ok"] and copy.status()[0]["ok"]
 
 
 def test_it_makes_the_schema_and_takes_no_other_tables_copy(lab, env):
@@ -327,3 +292,71 @@ def test_an_emptied_or_dropped_copy_is_filled_again(lab, env):
     copy.mirror()
     copy.assert_equal()
     assert copy.sql("SELECT count(*) FROM outboxd_mirror_row") == [(5,)]
+
+
+def test_one_process_serves_many_tables_through_fixed_connections(lab, env):
+    tables = [f"{schema}.t{n}" for schema in ("public", "shop") for n in range(6)]
+    env.sql("CREATE SCHEMA shop")
+    for table in tables:
+        env.sql(f"CREATE TABLE {table} (id int PRIMARY KEY, v text); INSERT INTO {table} VALUES (1, '{table}');"
+                f"SELECT outbox.track('{table}')")
+    assert [each["table"] for each in env.run("backfill", "--all", "--json").json_lines()] == tables
+    copy = Copy(lab, env, "shop.t1 public.t2 SHOP.T1")
+    env.drain()
+    assert [(each["table"], each["applied"]) for each in copy.mirror().json_lines()] == [
+        ("public.t2", 1), ("shop.t1", 1)]
+    assert "one table" in copy.mirror("--target-table", "x", code=2).stderr
+    assert "either TABLE" in copy.mirror("--all", code=2).stderr
+
+    copy.table = "--all"
+    database, target, broker = lab.proxy(env.pg.port), lab.proxy(env.pg.port), lab.proxy(env.nats.port)
+    mirror = env.spawn("mirror", "--all", "--target-url", env.pg.url(copy.database, port=target.port),
+                       database_url=env.pg.url(env.database, port=database.port),
+                       nats_url=f"nats://127.0.0.1:{broker.port}")
+    mirror.wait_log("mirroring shop.t5")
+    wait_until(lambda: not copy.differing(*tables), "all copies")
+    assert (database.accepted, target.accepted, broker.accepted) == (1, 1, 1)
+    env.sql("CREATE TABLE late (id int PRIMARY KEY); SELECT outbox.track('late'); INSERT INTO late VALUES (1)")
+    env.drain()
+    mirror.wait_log("mirroring public.late")
+    wait_until(lambda: not copy.differing("late"), "the new table's copy")
+    assert mirror.stop() == 0
+
+    copy.sql("DELETE FROM public.t3")
+    reports = copy.reconcile(code=1).json_lines()
+    assert len(reports) == 13 and [each["table"] for each in reports if not each["ok"]] == ["public.t3"]
+
+
+def test_it_is_a_service_with_probes_metrics_and_a_lag(lab, env):
+    make_accounts(env, 2)
+    copy = Copy(lab, env)
+    copy.fill()
+    env.sql("UPDATE accounts SET balance = 1")
+    env.drain()
+    [behind] = env.run("status", "--json").json()["mirrors"]
+    assert behind["state"] == "drained" and behind["stream_seq"] == 2 and behind["lag_seconds"] > 0
+    assert "public.accounts into public.accounts in " in env.run("status").stdout
+
+    broker = lab.proxy(env.nats.port)
+    mirror = copy.follow(listen=True, nats_url=f"nats://127.0.0.1:{broker.port}",
+                         database_url=env.url(env.role("operator")))
+    mirror.wait_ready()
+    wait_until(lambda: mirror.metric("outboxd_mirror_applied_total", table="public.accounts") == 2, "its metrics")
+    [now] = copy.status()
+    assert (now["state"], now["ok"], now["lag_seconds"]) == ("running", True, 0)
+    broker.refuse()
+    broker.cut()
+    mirror.wait_http("/readyz", 503)
+    mirror.wait_http("/healthz")
+    assert mirror.metric("outboxd_mirror_up") == 0 and mirror.metric("process_resident_memory_bytes") > 0
+    assert copy.status()[0]["problem"]
+    broker.resume()
+    mirror.wait_ready()
+
+    mirror.kill()
+    env.sql("UPDATE outbox.mirrored SET seen_at = now() - interval '2 minutes'")
+    assert "no mirror has kept" in env.run("doctor", "--strict", code=1).stdout
+    publisher = env.start(listen=True)
+    wait_until(lambda: publisher.metric("outboxd_mirror_ok", table="public.accounts") == 0, "the publisher's metric",
+               ignore=KeyError)
+    assert env.one("SELECT outbox.forget_copy(%s)", [now["target"]]) and copy.status() == []

@@ -106,7 +106,7 @@ class Copy:
 
     def __init__(self, lab: Lab, env: Env, table: str = "accounts", options: str = "", pg: Any = None) -> None:
         self.env = env
-        self.table = table
+        self.table = table  # or several with spaces between them, or "--all"
         self.pg = pg or env.pg
         self.database = f"{env.database}_copy"
         self.pg.sql(f"CREATE DATABASE {self.database} TEMPLATE template0 {options}")
@@ -121,21 +121,23 @@ class Copy:
         return self.pg.sql(query, params, self.database)
 
     def mirror(self, *args: Any, **options: Any) -> Result:
-        return self.env.run("mirror", self.table, "--target-url", self.url, "--drain", "--json", *args, **options)
+        return self.env.run("mirror", *self.table.split(), "--target-url", self.url, "--drain", "--json", *args,
+                            **options)
 
     def follow(self, *args: Any, **options: Any) -> Publisher:
-        return self.env.spawn("mirror", self.table, "--target-url", self.url, *args, **options)
+        return self.env.spawn("mirror", *self.table.split(), "--target-url", self.url, *args, **options)
 
     def catch_up(self, *args: Any) -> Any:
+        """The result for the first table."""
         self.env.drain()
-        return self.mirror(*args).json()
+        return self.mirror(*args).json_lines()[0]
 
     def fill(self) -> None:
-        self.env.run("backfill", self.table)
+        self.env.run("backfill", *self.table.split())
         self.catch_up()
 
     def reconcile(self, *args: Any, **options: Any) -> Result:
-        return self.env.run("reconcile", self.table, "--target-url", self.url, "--json", *args, **options)
+        return self.env.run("reconcile", *self.table.split(), "--target-url", self.url, "--json", *args, **options)
 
     def rows(self, columns: str = "t::text", table: Optional[str] = None) -> list[tuple]:
         return sorted(self.sql(f"SELECT {columns} FROM {table or self.table} t"))
@@ -147,6 +149,22 @@ class Copy:
         expected = sorted(self.env.sql(f"SELECT {columns} FROM {self.table} t"))
         assert expected, "the table is empty, so there is nothing to compare"
         assert self.rows(columns) == expected
+
+    def differing(self, *tables: str) -> list[str]:
+        """Those of the tables whose rows the copies do not have, column by column and in the table's types."""
+        def differs(table: str) -> bool:
+            columns = self.env.one("SELECT string_agg(format('%%I::%%s', attname, atttypid::regtype), ', ')"
+                                   " FROM pg_attribute WHERE attrelid = %s::regclass AND attnum > 0"
+                                   " AND NOT attisdropped", [table])
+            query = f"SELECT {columns} FROM {table}"
+            return collections.Counter(self.sql(query)) != collections.Counter(self.env.sql(query))
+        return [table for table in tables if differs(table)]
+
+    def status(self) -> list[dict[str, Any]]:
+        return self.env.one("SELECT outbox.mirror_status()")
+
+    def held(self) -> int:
+        return self.sql("SELECT count(*) FROM outboxd_mirror_held")[0][0]
 
     def wait_equal(self) -> None:
         wait_until(self.is_equal, "the copy to equal the table", ignore=psycopg.Error)

@@ -1,6 +1,5 @@
+#include "../copy.h"
 #include "outboxd/base/json.h"
-#include "outboxd/cli/command.h"
-#include "outboxd/tables/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -16,29 +15,28 @@ static void print(const cJSON *report)
 
 static bool run(const struct arguments *arguments, struct error *error)
 {
-    struct backfill_options options = {
-        .database = arguments_database(arguments),
-        .table = arguments_operand(arguments, 0),
-        .restart = arguments_switch(arguments, "restart"),
-    };
-    return arguments_number(arguments, "batch", 1, 100000, &options.batch_rows, error) &&
+    struct backfill_options options = {.restart = arguments_switch(arguments, "restart")};
+    struct table_command command = {.arguments = arguments, .print = print};
+    return copy_read_tables(&command, &options.tables, error) &&
+           arguments_number(arguments, "batch", 1, 100000, &options.batch_rows, error) &&
            arguments_number(arguments, "jobs", 1, BACKFILL_JOBS_MAX, &options.jobs, error) &&
            arguments_number(arguments, "max-backlog", 0, 100000000, &options.max_backlog, error) &&
-           arguments_print(arguments, backfill_run(&options, error), print);
+           backfill_run(&options, error);
 }
 
 const struct command command_backfill = {
     .name = "backfill",
-    .operands = "TABLE",
-    .operands_most = 1,
-    .summary = "Emit a snapshot event for each row of a tracked table",
+    .operands = "[TABLE...]",
+    .operands_most = TABLES_MAX,
+    .summary = "Emit a snapshot event for each row of tracked or captured tables",
     .details = "The application keeps writing meanwhile. If it is stopped, it resumes where it was.\n"
                "Writers above READ COMMITTED can get a retryable serialization failure (40001).",
-    .examples = "outboxd backfill accounts\n"
+    .examples = "outboxd backfill --all\n"
                 "outboxd backfill billing.invoices --jobs 1 --batch 200",
     .uses = USES_DATABASE | USES_JSON,
     .flags =
         (const struct flag[]){
+            TABLE_FLAGS,
             {"batch", "ROWS", "2000", "Rows locked and emitted in one transaction", 0},
             {"jobs", "N", "2", "Connections that work side by side", 0},
             {"max-backlog", "EVENTS", "200000", "Pause at this many unsent events; 0 for no limit", 0},

@@ -18,6 +18,11 @@ static void print_report(const cJSON *report)
         }
         printf("%-8s %s\n", json_text(example, "difference"), buffer_text(&line));
     }
+    cJSON_ArrayForEach (example, json_member(report, "left_behind")) {
+        buffer_clear(&line);
+        text_add_printable(&line, json_text(example, "column"));
+        printf("left behind: column %s\n", buffer_text(&line));
+    }
     buffer_free(&line);
     printf("%s has %" PRId64 " rows, and %s has %" PRId64 ": ", json_text(report, "table"),
            json_int(report, "source_rows"), json_text(report, "target"), json_int(report, "target_rows"));
@@ -31,40 +36,23 @@ static void print_report(const cJSON *report)
                json_int(report, "repaired"));
 }
 
-static bool judge(const cJSON *report, struct error *error)
-{
-    if (json_int(report, "differences") > json_int(report, "repaired"))
-        return error_set(error, ERROR_FINDING,
-                         "the copy has drifted; --repair emits the differing rows again");
-    if (json_int(report, "lagging") > 0)
-        return error_set(
-            error, ERROR_FAILED,
-            "%" PRId64 " rows could not be judged, because their events did not reach the copy "
-            "within --timeout. Check that `outboxd run` and `outboxd mirror` are running, and that "
-            "no event is parked",
-            json_int(report, "lagging"));
-    return true;
-}
-
 static bool run(const struct arguments *arguments, struct error *error)
 {
     struct reconcile_options options = {.repair = arguments_switch(arguments, "repair")};
-    if (!copy_read_options(arguments, &options.copy, error) ||
-        !arguments_duration(arguments, "timeout", 0, 24 * 3600 * 1000, &options.wait_ms, error))
-        return false;
-    cJSON *report = reconcile_run(&options, error);
-    bool fine = report != NULL && judge(report, error);
-    return arguments_print(arguments, report, print_report) && fine;
+    struct table_command command = {.arguments = arguments, .print = print_report};
+    return copy_read_options(&command, &options.copy, error) &&
+           arguments_duration(arguments, "timeout", 0, 24 * 3600 * 1000, &options.wait_ms, error) &&
+           reconcile_run(&options, error);
 }
 
 const struct command command_reconcile = {
     .name = "reconcile",
-    .operands = "TABLE",
-    .operands_most = 1,
-    .summary = "Compare a tracked table with its copy, and mend what differs",
+    .operands = "[TABLE...]",
+    .operands_most = TABLES_MAX,
+    .summary = "Compare tables with their copies, and mend what differs",
     .details = "Both may be written meanwhile. Exits 0 if they agree or all was repaired, 1 if they differ,\n"
                "and 3 if the copy lags too far behind to tell.",
-    .examples = "outboxd reconcile accounts --target-url postgresql://reports.internal/reports\n"
+    .examples = "outboxd reconcile --all --target-url postgresql://reports.internal/reports\n"
                 "outboxd reconcile accounts --target-url-file /run/secrets/reports-url --repair",
     .uses = USES_DATABASE | USES_JSON,
     .flags =

@@ -1,0 +1,23 @@
+-- What mirrors and reconcile report about copies.
+
+CREATE TABLE @schema@.mirrored (
+    -- As in the copy's own outboxd_mirror.
+    copy           uuid PRIMARY KEY,
+    aggregate_type text COLLATE "C" NOT NULL,
+    target         text COLLATE "C" NOT NULL,
+    state          text NOT NULL CHECK (state IN ('running', 'drained', 'stopped')),
+    seen_at        timestamptz NOT NULL,
+    -- The mirror has read up to here. Of that, it holds back some transactions, the oldest since held_since.
+    stream         text NOT NULL,
+    stream_seq     bigint NOT NULL,
+    held           bigint NOT NULL,
+    held_since     timestamptz,
+    -- What has stopped the mirror, or holds it up.
+    problem        text,
+    -- Why the copy may be wrong, until a reconcile that began later finds that it is not.
+    doubt          text,
+    doubted_at     timestamptz
+) WITH (fillfactor = 20);
+
+-- Digests of some rows that the run repaired. If one differs again, its repair has not worked.
+ALTER TABLE @schema@.reconciled ADD COLUMN repairs jsonb NOT NULL DEFAULT '[]';
