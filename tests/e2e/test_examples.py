@@ -68,12 +68,12 @@ def test_the_activerecord_recipe_escapes_the_query_cache(lab, env, examples):
 class Consumer:
     """The example, with a database of its own."""
 
-    def __init__(self, lab, env, folder):
+    def __init__(self, lab, env, folder, **variables):
         self.db = lab.env(nats=env.nats)
         role = self.db.role("consumer")
-        self.db.sql((folder / "schema.sql").read_text() + f"GRANT ALL ON applied, set_aside TO {role}")
+        self.db.sql((folder / "schema.sql").read_text() + f"GRANT ALL ON applied, set_aside, collected TO {role}")
         self.start = lambda nats_url=env.nats_url: lab.process(["node", "consumer.js"], cwd=folder, env=(
-            clean_environment({"DATABASE_URL": self.db.url(role), "NATS_URL": nats_url})))
+            clean_environment({"DATABASE_URL": self.db.url(role), "NATS_URL": nats_url, **variables})))
 
     def applied(self):
         return self.db.sql("SELECT aggregate_id, aggregate_seq FROM applied ORDER BY position")
@@ -98,6 +98,30 @@ def test_redelivery_applies_each_event_once_and_in_order(lab, env, examples):
     assert consumer.applied() == [("B", 1), ("A", 1), ("A", 2)]
     assert consumer.db.one("SELECT count(*) FROM set_aside") == 0
     assert process.stop() == 0
+
+
+def test_a_transaction_is_applied_whole_and_in_its_turn(lab, env, examples):
+    for names in ["AB", "BCC", "D", "CA"]:
+        with env.connect() as writer:
+            for name in names:
+                env.emit("order", name, conn=writer)
+        env.drain()
+    env.js.create_consumer("OUTBOX", "example", ack_wait=600 * 10**9)
+    [first] = env.js.fetch("OUTBOX", "example", 1, wait=10)  # half of the first, for which all but D wait
+    consumer = Consumer(lab, env, examples, WHOLE_TRANSACTIONS="1")
+    consumer.db.sql("ALTER TABLE applied ADD here xid8 DEFAULT pg_current_xact_id()")
+    process = consumer.start()
+    process.wait_for(lambda: process.log().count("collected") == 7, "the other messages")
+    assert consumer.applied() == [("D", 1)]
+
+    env.js.ack(first, b"-NAK")
+    process.wait_for(lambda: len(consumer.applied()) == 8, "the three transactions")
+    assert consumer.applied()[1:] == [("A", 1), ("B", 1), ("B", 2), ("C", 1), ("C", 2), ("C", 3), ("A", 2)]
+    assert consumer.db.one("SELECT count(DISTINCT here) FROM applied") == 2
+    requeue(env, first.event_id)
+    env.drain()
+    process.wait_for(lambda: "duplicate" in process.log(), "the resend to be passed over")
+    assert (len(consumer.applied()), consumer.db.one("SELECT count(*) FROM collected")) == (8, 0)
 
 
 @pytest.mark.parametrize("config, login, written", [

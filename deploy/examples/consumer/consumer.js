@@ -4,8 +4,10 @@ import { AckPolicy, JetStreamApiCodes, jetstreamManager } from "@nats-io/jetstre
 import { connect } from "@nats-io/transport-node";
 import { CloudEvent } from "cloudevents";
 import pg from "pg";
+import { collect } from "./transactions.js";
 
 const { DATABASE_URL, NATS_URL = "nats://127.0.0.1:4222", STREAM = "OUTBOX", CONSUMER = "example" } = process.env;
+const WHOLE_TRANSACTIONS = process.env.WHOLE_TRANSACTIONS === "1";
 
 const db = new pg.Client({ connectionString: DATABASE_URL });
 
@@ -64,6 +66,28 @@ async function catchUp(aggregate) {
 }
 
 /**
+ * @param {CloudEvent<Buffer>} event
+ * @param {string} aggregate
+ * @param {Record<string, string>} headers
+ * @param {Buffer} body
+ */
+async function applyAlone(event, aggregate, headers, body) {
+  const verdict = await accept(headers);
+  if (verdict === "gap") {
+    // Waiting for the missing event here would stop every other aggregate too.
+    await db.query(
+      "INSERT INTO set_aside (consumer, aggregate, epoch, aggregate_seq, headers, body)" +
+        " VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
+      [CONSUMER, aggregate, event.epoch, event.aggregateseq, headers, body],
+    );
+  } else {
+    if (verdict === "apply") await apply(event);
+    await catchUp(aggregate);
+  }
+  return verdict;
+}
+
+/**
  * An error ends the process: the transaction rolls back, and NATS delivers the message again.
  * @param {import("@nats-io/jetstream").JsMsg} message
  */
@@ -80,18 +104,9 @@ async function handle(message) {
   const aggregate = JSON.stringify([event.source, event.aggregatetype, event.subject]);
 
   await db.query("BEGIN ISOLATION LEVEL READ COMMITTED");
-  const verdict = await accept(headers);
-  if (verdict === "gap") {
-    // Waiting for the missing event here would stop every other aggregate too.
-    await db.query(
-      "INSERT INTO set_aside (consumer, aggregate, epoch, aggregate_seq, headers, body)" +
-        " VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-      [CONSUMER, aggregate, event.epoch, event.aggregateseq, headers, body],
-    );
-  } else {
-    if (verdict === "apply") await apply(event);
-    await catchUp(aggregate);
-  }
+  const verdict = WHOLE_TRANSACTIONS
+    ? await collect({ db, name: CONSUMER, accept, apply: (...parts) => apply(toEvent(...parts)) }, aggregate, headers, body)
+    : await applyAlone(event, aggregate, headers, body);
   await db.query("COMMIT");
   message.ack();
   console.log(verdict, event.aggregatetype, event.subject, event.aggregateseq);

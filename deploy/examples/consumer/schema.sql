@@ -21,3 +21,19 @@ CREATE TABLE set_aside (
     since         timestamptz NOT NULL DEFAULT now(),
     UNIQUE (consumer, aggregate, epoch, aggregate_seq)
 );
+
+-- With WHOLE_TRANSACTIONS, in place of set_aside: messages whose transaction is not yet whole, or not yet in turn.
+-- Alert on a row that grows old here too.
+CREATE TABLE collected (
+    consumer      text NOT NULL,
+    transaction   text NOT NULL,
+    size          bigint NOT NULL,
+    aggregate     text NOT NULL,
+    epoch         integer NOT NULL,
+    aggregate_seq bigint NOT NULL,
+    headers       jsonb NOT NULL,
+    body          bytea NOT NULL,
+    since         timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (consumer, aggregate, epoch, aggregate_seq)
+);
+CREATE INDEX ON collected (consumer, transaction) INCLUDE (size);
