@@ -86,6 +86,18 @@ def test_one_event_writes_no_size_and_a_bulk_emit_only_a_few(env):
     assert size_rows(env) == 8
 
 
+@pytest.mark.no_c
+def test_two_outboxes_in_one_transaction_count_apart(env):
+    env.run("migrate", "--schema", "other")
+    with env.connect() as writer:
+        writer.execute("""SELECT other.set_headers('{"a": "b"}')""")
+        for statement in [ONE, MANY.replace("outbox.", "other."), ONE, MANY]:
+            writer.execute(statement)
+    for schema, expected in [("outbox", (22, 22, None)), ("other", (20, 20, {"a": "b"}))]:
+        assert env.sql(f"SELECT count(*), size, headers FROM {schema}.event, {schema}._transaction_size(txid)"
+                       " GROUP BY 2, 3") == [expected]
+
+
 def test_a_size_outlasts_some_of_its_events_and_goes_with_the_last(env):
     env.emit_many(30, aggregates=3)
     env.drain()

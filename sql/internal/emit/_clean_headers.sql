@@ -34,7 +34,7 @@ BEGIN
             PERFORM @schema@._reject('headers', 'must be at most 8 KiB (8192 bytes) of names and values');
         ELSIF entry.kind IN ('object', 'array') THEN
             PERFORM @schema@._reject('headers', format('must be flat, but %s is an %s', label, entry.kind));
-        ELSIF entry.name !~ '^[A-Za-z0-9!#$%&''*+.^_`|~-]+$' THEN
+        ELSIF NOT @schema@._is_token(entry.name) THEN
             PERFORM @schema@._reject('headers', format('names must be HTTP tokens, and %s is not', label));
         ELSIF @schema@._has_control(entry.value) THEN
             PERFORM @schema@._reject('headers', format('must not contain control characters, as %s does', label));

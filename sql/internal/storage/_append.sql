@@ -41,7 +41,7 @@ BEGIN
             VALUES (1, pg_current_xact_id(), 1, clock_timestamp(), _append.aggregate_type, _append.aggregate_id)
             ON CONFLICT ON CONSTRAINT counter_pkey DO UPDATE
                 SET last_seq = c.last_seq + 1, xact = excluded.xact, burst = 1, last_at = clock_timestamp()
-                WHERE c.burst < 32 AND c.last_at < excluded.last_at
+                WHERE c.burst < 32 AND c.last_at < clock_timestamp()
             RETURNING c.ref, c.last_seq, c.last_at, nextval('@schema@.position'), coalesce(event_id, gen_random_uuid())
             INTO own_ref, own_seq, own_time, own_pos, own_id;
             IF FOUND THEN
