@@ -16,8 +16,9 @@ BEGIN
     SELECT array_agg(greatest(l.floor, scan_from[l.place])), min(greatest(l.floor, scan_from[l.place])) INTO starts, low
     FROM @schema@._floors() f, unnest(f.by_lane) WITH ORDINALITY l (floor, place);
     IF EXISTS (SELECT FROM @schema@.stream WHERE state = 'mending') OR EXISTS (SELECT FROM @schema@.replay_job)
-       OR EXISTS (SELECT FROM @schema@._unsent_above(starts, low, upto))
        OR EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NOT NULL AND @schema@._first_queued(a.ref) <= upto)
+       -- Last, since it passes over the events of isolated aggregates.
+       OR EXISTS (SELECT FROM @schema@._unsent_above(starts, low, upto))
     THEN
         RETURN 'pending';
     ELSIF EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NULL AND @schema@._first_queued(a.ref) <= upto) THEN

@@ -6,9 +6,9 @@ CREATE OR REPLACE FUNCTION @schema@._verify_expired(stream smallint, first_seq b
                                                     bytes bigint, max_msgs bigint, max_bytes bigint) RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
-    -- What the server and our own headers add to an event, apart from its names: 450 bytes, and 100 more with
-    -- all optional headers.
-    overhead constant integer := 570 + octet_length(@schema@._get_setting('source'));
+    -- What the server and our own headers add to an event, apart from its names: 450 bytes, and 160 more with
+    -- all optional headers and those of a batch.
+    overhead constant integer := 630 + octet_length(@schema@._get_setting('source'));
     own_era integer := (SELECT s.era FROM @schema@.stream s WHERE s.id = stream);
     reached bigint := greatest(0, CASE WHEN max_msgs > 0 THEN last_seq - max_msgs END, (
         SELECT x.through FROM @schema@.expired x
