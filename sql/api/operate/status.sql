@@ -66,6 +66,7 @@ BEGIN
         'retention', @schema@.retention_status() || jsonb_build_object(
             'retention_max_seconds', extract(epoch FROM @schema@._duration(@schema@._get_setting('retention_max')))::float8),
         'capture', @schema@.capture_status(),
+        'mirrors', @schema@.mirror_status(),
         'reconcile', @schema@.reconcile_status(),
         'tracking_problems', @schema@.tracking_problems());
 END

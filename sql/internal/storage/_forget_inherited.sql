@@ -36,6 +36,7 @@ BEGIN
     DELETE FROM @schema@.backfill;
     DELETE FROM @schema@.backfill_range;
     DELETE FROM @schema@.reconciled;
+    DELETE FROM @schema@.mirrored;
     -- The slots are the original's.
     DELETE FROM @schema@.capture;
     DELETE FROM @schema@.capture_time;
