@@ -9,7 +9,7 @@
 
 static bool is_inert(const char *text, const char *at)
 {
-    char before = at > text ? at[-1] : '\n';
+    int before = at > text ? at[-1] : '\n';
     if ((before == '-' && *at == '-') || (before == '/' && *at == '*') || (before == '*' && *at == '/'))
         return false;
     /* Editors trim the ends of lines. */
