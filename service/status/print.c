@@ -213,6 +213,12 @@ static void print_checks(const cJSON *status)
         line("Replay", "%" PRId64 " is unfinished: %" PRId64 " of %" PRId64 " events are done%s%s",
              json_int(each, "id"), json_int(each, "done"), json_int(each, "events"),
              json_text(each, "last_error") != NULL ? "; " : "", status_text(each, "last_error"));
+    cJSON_ArrayForEach (each, json_member(status, "mirrors")) {
+        const char *trouble = status_text(each, json_text(each, "problem") != NULL ? "problem" : "doubt");
+        line("Mirror", "%s into %s: %s, %s behind%s%s", status_text(each, "table"),
+             status_text(each, "target"), status_text(each, "state"),
+             status_duration(each, "lag_seconds", age), *trouble != '\0' ? "; " : "", trouble);
+    }
     cJSON_ArrayForEach (each, json_member(status, "reconcile"))
         line("Reconcile", "%s against %s %s %s ago: %" PRId64 " difference%s", status_text(each, "table"),
              status_text(each, "target"), json_bool(each, "ok") ? "passed" : "FAILED",
