@@ -72,6 +72,20 @@ static bool take_line(const char *text, struct buffer *line, struct error *error
     return true;
 }
 
+bool secret_name_origin(const struct secret *secret, struct error *error)
+{
+    struct error before = *error;
+    const char *rest = before.text + strlen("--") + strlen(secret->flag);
+    if (!text_starts_with(before.text, "--") || !text_starts_with(before.text + 2, secret->flag))
+        return false;
+    rest += text_starts_with(rest, "-file") ? strlen("-file") : 0;
+    if (secret->variable[0] != '\0')
+        error_set(error, before.kind, "%s%s", secret->variable, rest);
+    else if (secret->file != NULL)
+        error_set(error, before.kind, "--%s-file%s", secret->flag, rest);
+    return false;
+}
+
 const char *secret_shown_path(const char *path)
 {
     char folder[NAME_MAX + 2];

@@ -52,7 +52,7 @@ static const char *nth_given(const struct arguments *arguments, const struct fla
     return NULL;
 }
 
-/* The last one wins, so that a wrapper's flags can be overridden. */
+/* The last one wins, where may_override lets a flag be given twice. */
 static const char *from_flag(const struct arguments *arguments, const struct flag *flag)
 {
     for (size_t i = arguments->given_count; i > 0; i--) {
@@ -177,9 +177,11 @@ bool arguments_secret(const struct arguments *arguments, const char *name, struc
     *secret = (struct secret){.flag = direct->name,
                               .value = unless_empty(from_flag(arguments, direct)),
                               .file = unless_empty(from_flag(arguments, file))};
-    if (secret->value == NULL && secret->file == NULL)
-        *secret = (struct secret){
-            .flag = direct->name, .value = from_variable(direct), .file = from_variable(file)};
+    if (secret->value == NULL && secret->file == NULL) {
+        secret->value = from_variable(direct);
+        secret->file = from_variable(file);
+        flag_variable(secret->file != NULL ? file : direct, secret->variable);
+    }
     if (secret->value == NULL || secret->file == NULL)
         return true;
     char variable[FLAG_VARIABLE_SIZE];
@@ -202,7 +204,8 @@ static bool prepare_database(struct arguments *arguments, struct error *error)
     if (!arguments_secret(arguments, "database-url", &config->url, error))
         return false;
     if (config->url.value == NULL && config->url.file == NULL)
-        config->url.value = getenv("DATABASE_URL");
+        config->url = (struct secret){
+            .flag = config->url.flag, .value = getenv("DATABASE_URL"), .variable = "DATABASE_URL"};
     config->schema =
         lookup(arguments, "schema") != NULL ? arguments_text(arguments, "schema") : DB_SCHEMA_DEFAULT;
     if (!db_check_schema(config->schema, error))
@@ -231,9 +234,11 @@ static bool prepare_nats(struct arguments *arguments, struct error *error)
         return false;
     if (config->url.value == NULL && config->url.file == NULL) {
         const char *common = getenv("NATS_URL");
-        config->url.value = common != NULL ? common : "nats://127.0.0.1:4222";
+        config->url = (struct secret){.flag = config->url.flag,
+                                      .value = common != NULL ? common : "nats://127.0.0.1:4222",
+                                      .variable = "NATS_URL"};
     }
-    return broker_check_config(config, error);
+    return broker_check_config(config, error) || secret_name_origin(&config->url, error);
 }
 
 bool arguments_prepare(struct arguments *arguments, struct error *error)
@@ -306,6 +311,16 @@ static bool check_spelling(const struct arguments *arguments, const char *word, 
                      name, arguments->command->name);
 }
 
+/* A wrapper's switches, times and log settings can be overridden. Any other flag says what to act on, and
+ * with two values one of them would be passed over in silence. */
+static bool may_override(const struct arguments *arguments, struct given given)
+{
+    const char *earlier = given.flag != NULL ? from_flag(arguments, given.flag) : NULL;
+    return unless_empty(earlier) == NULL || strcmp(earlier, given.value) == 0 ||
+           (given.flag->traits & FLAG_REPEATS) != 0 || given.flag->argument == NULL ||
+           strcmp(given.flag->argument, "DURATION") == 0 || text_starts_with(given.flag->name, "log-");
+}
+
 static bool read_flags(struct arguments *arguments, int argc, char **argv, struct error *error)
 {
     struct option options[COMMAND_FLAGS_MAX] = {0};
@@ -333,6 +348,9 @@ static bool read_flags(struct arguments *arguments, int argc, char **argv, struc
                 return error_set(error, ERROR_USAGE, "%s needs a value", word);
             given = (struct given){arguments->flags[index], optarg != NULL ? optarg : "true"};
         }
+        if (!may_override(arguments, given))
+            return error_set(error, ERROR_USAGE, "--%s is given twice, with different values; it takes one",
+                             given.flag->name);
         arguments->given[arguments->given_count++] = given;
     }
     while (optind < argc)

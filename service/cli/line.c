@@ -1,23 +1,27 @@
 #include "line.h"
 
 #include "outboxd/base/json.h"
-#include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
+#include "outboxd/format/json_syntax.h"
 #include "outboxd/format/message.h"
 
 #include <openssl/evp.h>
-#include <regex.h>
 #include <strings.h>
 
-/* Anyone may have written to the stream, and the output must stay valid UTF-8. */
+/* Anyone may have written to the stream, and the output must stay valid UTF-8. Text that is comes out as it
+ * is. */
 static void add_text(cJSON *object, const char *name, const char *value, bool encoded)
 {
     struct buffer decoded = {0};
     struct buffer printable = {0};
     if (encoded)
         text_add_decoded(&decoded, value, strlen(value));
-    text_add_printable(&printable, encoded ? buffer_text(&decoded) : value);
-    json_add_text(object, name, buffer_text(&printable));
+    const char *text = encoded ? buffer_text(&decoded) : value;
+    if (!text_is_utf8(text, strlen(text))) {
+        text_add_printable(&printable, text);
+        text = buffer_text(&printable);
+    }
+    json_add_text(object, name, text);
     buffer_free(&decoded);
     buffer_free(&printable);
 }
@@ -32,33 +36,13 @@ static void add_other_header(void *headers, const char *name, const char *value)
         add_text(headers, name, value, strncasecmp(name, "ce-", 3) == 0);
 }
 
-#define STRING "\"([^\"\\\x01-\x1f]|\\\\[^u]|\\\\u[0-9a-fA-F]{4})*\""
-#define NUMBER "-?(0|[1-9][0-9]*)(\\.[0-9]+)?([eE][-+]?[0-9]+)?"
-#define MARK "[][{}:, \t\r\n]"
-
-/* cJSON checks the structure, but accepts a byte order mark, control characters, 01, 1. and \uzzzz.
- * So the text must also be a series of valid tokens. */
-static bool is_json(const char *text)
-{
-    static const char pattern[] = "^(" MARK "|true|false|null|" STRING "|" NUMBER MARK ")*(" NUMBER ")?$";
-    static regex_t tokens;
-    static bool compiled;
-    compiled = compiled || regcomp(&tokens, pattern, REG_EXTENDED | REG_NOSUB) == 0;
-    REQUIRE(compiled);
-    cJSON *parsed = cJSON_ParseWithOpts(text, NULL, true);
-    bool valid = parsed != NULL && regexec(&tokens, text, 0, NULL, 0) == 0;
-    cJSON_Delete(parsed);
-    return valid;
-}
-
 /* A JSON payload is copied, not parsed and printed, which would change its numbers. Line breaks can
  * only stand between its tokens, so they become spaces. */
 static bool add_json_payload(cJSON *line, const struct stored_message *message)
 {
     struct buffer text = {0};
     buffer_add(&text, message->data, message->length);
-    bool fits =
-        strlen(text.data) == text.length && text_is_utf8(text.data, text.length) && is_json(text.data);
+    bool fits = json_syntax_is_valid(text.data, text.length);
     if (fits) {
         for (char *c = text.data; (c = strpbrk(c, "\t\r\n")) != NULL;)
             *c = ' ';
@@ -73,7 +57,7 @@ static void add_payload(cJSON *line, const struct stored_message *message)
     const char *type = reader_header(message, "ce-datacontenttype");
     if (message->length == 0) {
         cJSON_AddNullToObject(line, "payload");
-    } else if (type == NULL || strstr(type, "json") == NULL || !add_json_payload(line, message)) {
+    } else if ((type != NULL && strcasestr(type, "json") == NULL) || !add_json_payload(line, message)) {
         struct buffer encoded = {0};
         char *text = buffer_reserve(&encoded, message->length / 3 * 4 + 4);
         EVP_EncodeBlock((unsigned char *)text, (const unsigned char *)message->data, (int)message->length);
