@@ -88,6 +88,7 @@ cJSON *doctor_examine(const struct db_config *database, const struct broker_conf
     check_database(&checkup, database);
     check_nats(&checkup, nats);
     topology_free(checkup.topology);
+    cJSON_Delete(checkup.sources);
 
     cJSON *report = cJSON_CreateObject();
     cJSON_AddBoolToObject(report, "ok", checkup.problems == 0);

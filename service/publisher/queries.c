@@ -38,11 +38,12 @@ static struct delivery *make_delivery(struct outbox *outbox, struct store_delive
     return delivery;
 }
 
-/* Subjects are made of the two types, and most failures go by subject. */
-static uint8_t group_of_event(const struct envelope *envelope)
+/* Subjects are made of the two types and perhaps of headers, and most failures go by subject. */
+static uint8_t group_of_event(const char *subject, const struct envelope *envelope)
 {
     uint64_t hash = reply_hash(envelope->aggregate_type, strlen(envelope->aggregate_type)) * 31 +
-                    reply_hash(envelope->event_type, strlen(envelope->event_type));
+                    reply_hash(envelope->event_type, strlen(envelope->event_type)) +
+                    message_header_hash(subject, envelope);
     return (uint8_t)(hash * 0x9e3779b97f4a7c15 >> 56);
 }
 
@@ -57,7 +58,7 @@ static void offer_row(struct outbox *outbox, const struct store_fetched *fetched
         .size = (uint32_t)row.size,
         .lane = (uint16_t)row.lane % RELAY_LANES_MAX,
         .stream = route->stream->id,
-        .group = group_of_event(&row.envelope),
+        .group = group_of_event(route->subject, &row.envelope),
     };
     struct relay_item *item = relay_offer(outbox->relay, &offered);
     if (item != NULL)
