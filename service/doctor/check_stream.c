@@ -201,7 +201,7 @@ static const char *describe_batches(const struct examined *it)
 {
     struct stream_info info = it->info;
     if (!json_bool(it->config, "allow_atomic"))
-        return batches_suit_servers(it->broker, it->name, &info)
+        return batches_suit_servers(it->broker, it->name, &info, false)
                    ? "; with allow_atomic, a busy aggregate would go faster"
                    : "";
     batches_examine(it->broker, it->name, &info);

@@ -14,6 +14,7 @@ enum {
     /* Of three replicas, these miss one of two followers once in 8,000 times. */
     TRIES = 24,
     SURVEY_MS = 1000,
+    PATIENT_SURVEY_MS = 7000,
     /* How long a finding is kept. */
     FIT_MS = 600000,
     UNFIT_MS = 60000,
@@ -83,13 +84,13 @@ static bool review(struct broker *broker, const cJSON *followers, const char **u
     return fine;
 }
 
-static bool ask_one(struct broker *broker, const char *stream, int64_t last_seq)
+static bool ask_one(struct broker *broker, const char *stream, int64_t last_seq, bool patient)
 {
     const struct reader_options options = {
         .stream = stream, .start_seq = last_seq + 1, .end_seq = last_seq + 1, .headers_only = true};
     struct consumer consumer;
     struct error ignored;
-    if (!consumer_create(broker, &options, false, &consumer, &ignored))
+    if (!consumer_create(broker, &options, patient, &consumer, &ignored))
         return false;
     consumer_delete(broker, stream, &consumer);
     bool fit = batches_suit_version(consumer.version);
@@ -97,14 +98,15 @@ static bool ask_one(struct broker *broker, const char *stream, int64_t last_seq)
     return true;
 }
 
-bool batches_suit_servers(struct broker *broker, const char *stream, const struct stream_info *info)
+bool batches_suit_servers(struct broker *broker, const char *stream, const struct stream_info *info,
+                          bool patient)
 {
     const cJSON *config = json_member(info->json, "config");
     const cJSON *followers = json_member(json_member(info->json, "cluster"), "replicas");
     if (!batches_suit_version(greeting_version_in(config)) ||
         cJSON_GetArraySize(followers) < json_int(config, "num_replicas") - 1)
         return false;
-    int64_t deadline_ms = clock_now_ms() + SURVEY_MS;
+    int64_t deadline_ms = clock_now_ms() + (patient ? PATIENT_SURVEY_MS : SURVEY_MS);
     const char *unknown;
     for (int tries = 0; review(broker, followers, &unknown); tries++) {
         if (unknown == NULL)
@@ -112,7 +114,8 @@ bool batches_suit_servers(struct broker *broker, const char *stream, const struc
         /* With other retention than limits, a consumer would change what the stream keeps. */
         if (!info->readable)
             return false;
-        if (tries == TRIES || clock_now_ms() >= deadline_ms || !ask_one(broker, stream, info->last_seq))
+        if (tries == TRIES || clock_now_ms() >= deadline_ms ||
+            !ask_one(broker, stream, info->last_seq, patient))
             remember(broker, unknown, false, UNSEEN_MS);
     }
     return false;
@@ -126,6 +129,6 @@ void batches_examine(struct broker *broker, const char *stream, struct stream_in
         json_int(config, "num_replicas") <= 1 && storage != NULL && strcmp(storage, "file") == 0;
     /* Republished messages keep the batch headers, for which another stream would refuse them. */
     bool usable = json_bool(config, "allow_atomic") && !cJSON_IsObject(json_member(config, "republish")) &&
-                  batches_suit_servers(broker, stream, info);
+                  batches_suit_servers(broker, stream, info, false);
     info->batch_price = !usable ? 0 : on_one_disk ? PRICE_ON_ONE_DISK : 1;
 }

@@ -165,7 +165,7 @@ static void allow_batches(struct broker *broker, const struct stream_spec *spec,
     struct stream_info info;
     struct error ignored;
     if (stream_describe(broker, spec->name, &info, &ignored) &&
-        batches_suit_servers(broker, spec->name, &info))
+        batches_suit_servers(broker, spec->name, &info, true))
         cJSON_Delete(broker_request(broker, make_config(spec, replicas, true), &ignored, "STREAM.UPDATE.%s",
                                     spec->name));
     stream_info_free(&info);

@@ -2,13 +2,42 @@
  *
  * Single sends are cheap while many aggregates share each round trip, and a batch has a price of its own. So
  * a batch must be longer the more aggregates are at work. The deliveries of one that was refused go singly,
- * which finds the one that is to blame. */
+ * which finds the one that is to blame.
+ *
+ * A batch gets no more time for its answer than a single send, or a lost one would hold up its stream's other
+ * timeouts. So batches start small, and grow only while they are answered quickly. */
 #include "state.h"
 
 enum {
     BATCH_MOST = 1000,      /* nats-server's default limit */
     BATCH_WORTHWHILE = 256, /* beside any number of other aggregates */
+    /* A batch takes at most this part of the memory's bytes, and at first and at least a part of that. */
+    LARGEST_SHARE = 8,
+    FIRST_SHARE = 6,
+    LEAST_SHARE = 32,
 };
+
+static size_t largest_bytes(const struct relay *relay)
+{
+    return relay->limits.bytes / LARGEST_SHARE;
+}
+
+static size_t paced_bytes(const struct relay *relay, const struct stream *stream)
+{
+    return stream->batch_bytes > 0 ? stream->batch_bytes : largest_bytes(relay) / FIRST_SHARE;
+}
+
+void batch_pace(struct relay *relay, const struct item *first, int64_t now_us)
+{
+    struct stream *stream = &relay->streams[first->shown.stream];
+    int64_t took_us = now_us - first->since_us;
+    if (first->shown.batch == 1)
+        return;
+    if (took_us > relay->limits.ack_timeout_us / 2)
+        stream->batch_bytes = MAX_OF(first->send_size / 2, largest_bytes(relay) / LEAST_SHARE);
+    else if (took_us < relay->limits.ack_timeout_us / 4)
+        stream->batch_bytes = MAX_OF(paced_bytes(relay, stream), first->send_size * 2);
+}
 
 void relay_allow_batches(struct relay *relay, int id, int price)
 {
@@ -41,8 +70,10 @@ int batch_length(struct relay *relay, const struct aggregate *aggregate)
     for (const struct item *item = first; length < most && may_join(relay, first, item);
          item = TAILQ_NEXT(item, entry)) {
         bytes += item->shown.size;
-        if (bytes > relay->limits.bytes / 8)
+        if (bytes > largest_bytes(relay))
             break;
+        if (length >= 2 && bytes > paced_bytes(relay, stream))
+            return length;
         length++;
     }
     return length >= least ? length : 1;

@@ -106,6 +106,7 @@ bool relay_stored(struct relay *relay, uint64_t ticket, int64_t stream_seq, bool
     }
     stream->highest = MAX_OF(stream->highest, stream_seq + item->shown.batch - 1);
     trial_passed(relay, item->aggregate);
+    batch_pace(relay, item, now_us);
     FOR_EACH_IN_SEND (each, item) {
         each->shown.stream_seq = stream_seq++;
         each->since_us = now_us;
@@ -186,7 +187,7 @@ int64_t stream_expiry_us(const struct relay *relay, const struct stream *stream)
     if (oldest == NULL)
         return RELAY_NEVER;
     return MAX_OF(oldest->since_us, stream->progress_us) + relay->limits.ack_timeout_us +
-           (int64_t)oldest->send_size * TIMEOUT_US_PER_BYTE;
+           (int64_t)oldest->shown.size * TIMEOUT_US_PER_BYTE;
 }
 
 int relay_expire(struct relay *relay, const char *reason, int64_t now_us)
@@ -198,6 +199,7 @@ int relay_expire(struct relay *relay, const char *reason, int64_t now_us)
         for (; stream_expiry_us(relay, stream) <= now_us; count++) {
             struct item *oldest = TAILQ_FIRST(&stream->in_flight);
             doubt_add(relay, &oldest->shown, oldest->base);
+            batch_pace(relay, oldest, now_us);
             fail(relay, oldest, CHANGE_WAIT, reason, now_us);
         }
     }

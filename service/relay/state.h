@@ -112,6 +112,7 @@ struct stream {
     int ready_count;             /* aggregates */
     int follower_count;          /* deliveries in flight that are not the first of their send */
     int batch_price, batch_most; /* see batches.c; batch_most is 0 until a batch was too long */
+    size_t batch_bytes;          /* 0 until a batch has been timed */
     int64_t progress_us;         /* when its oldest send was last answered */
     int64_t answered_us;         /* when any was */
     int64_t heard_us;            /* it is known to have answered something that was asked this late */
@@ -256,6 +257,8 @@ void send_rewind(struct relay *relay, struct item *first);
 /* batches.c */
 /* How many of its waiting deliveries a ready aggregate should send at once. */
 int batch_length(struct relay *relay, const struct aggregate *aggregate);
+/* The send has been stored, or has timed out. */
+void batch_pace(struct relay *relay, const struct item *first, int64_t now_us);
 /* The batch was not stored. */
 void batch_take_back(struct relay *relay, struct item *first);
 
