@@ -33,6 +33,7 @@ services:
 
   outboxd:
     image: outboxd:0.1.0
+    pull_policy: build # the name is not ours on Docker Hub
     build:
       context: ..
       dockerfile: deploy/Dockerfile

@@ -52,11 +52,13 @@ CLUSTER_PYTEST = env TEST_CLUSTER_TOOLS="$(CLUSTER_CACHE)" TEST_CLUSTER_IMAGES="
 test-chart: $(BIN) ## Check the chart with Helm 3 and 4 against a real API server (needs micromamba)
 	@deploy/deps.sh test chart
 	@tests/cluster/tools.sh "$(CLUSTER_CACHE)"
-	$(CLUSTER_PYTEST) tests/cluster/test_chart.py
+	$(CLUSTER_PYTEST) tests/cluster/test_chart.py tests/cluster/test_chart_fit.py
 
+test-cluster: export TEST_OUTBOXD_RELEASED = $(abspath $(RELEASED_BIN))
 test-cluster: $(BIN) ## Build the image, and run it and the chart on a real kubelet (needs root and micromamba)
 	@[ "$$(id -u)" = 0 ] || { echo "make test-cluster needs root, to make the namespaces that contain its kubelet" >&2; exit 1; }
 	@deploy/deps.sh test chart cluster
 	@tests/cluster/tools.sh "$(CLUSTER_CACHE)"
+	@$(SUBMAKE) $(RELEASED_BIN)
 	VERSION=$(VERSION) tests/cluster/images.sh "$(CLUSTER_CACHE)" "$(CLUSTER_IMAGES)"
 	tests/cluster/sandbox.sh $(CLUSTER_PYTEST) tests/cluster/test_cluster.py

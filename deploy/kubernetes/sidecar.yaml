@@ -18,7 +18,7 @@ spec:
         - name: outboxd
           # This makes it a sidecar: it starts before the application, and gets SIGTERM once that has ended.
           restartPolicy: Always
-          image: outboxd:0.1.0
+          image: registry.example/outboxd:0.1.0
           imagePullPolicy: IfNotPresent
           args: [run, --lease=5s, --drain-on-term=20s]
           env:

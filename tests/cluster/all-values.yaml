@@ -3,7 +3,10 @@ database:
   existingSecret: database
   urlKey: uri
   passwordKey: password
-  tls: {existingSecret: database-tls, certKey: tls.crt, keyKey: tls.key}
+  tls: {existingSecret: database-tls, certKey: tls.crt, keyKey: tls.key, mode: verify-ca}
+schema: shop
+schemas: [tenant_*, shop]
+databases: [eu_*]
 nats:
   url: tls://a:4222,tls://b:4222
   domain: hub
@@ -27,6 +30,7 @@ settings:
   on_loss: continue
   retention: forever
   retention_max: 60d
+  allow_reset: true
   hold_consumers: "*"
 grants:
   shop: [writer, consumer]
@@ -40,6 +44,7 @@ listen: {host: "::", port: 9000}
 extraArgs: [--ack-timeout=5s]
 deployment:
   replicas: 3
+  annotations: {reloader.stakater.com/auto: "true"}
   topologySpreadConstraints: [{topologyKey: rack, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {}}]
 podDisruptionBudget: {maxUnavailable: 50%}
 service: {annotations: {team: shop}}
@@ -52,11 +57,25 @@ verify: {enabled: true, since: 25h, repair: true, database: {existingSecret: ope
 mirror:
   accounts: {table: public.accounts, target: {existingSecret: copy}}
   odd: {table: '"Odd: name"', target: {existingSecret: copy, urlKey: uri}, database: {existingSecret: operator}}
+  legacy:
+    tables: [a, b]
+    target: {host: copies, name: copy, existingSecret: copier, userKey: username, passwordKey: password}
+    source: {existingSecret: legacy}
+capture:
+  legacy:
+    tables: [a, b]
+    source: {host: legacy, port: 5433, name: erp, user: reader, existingSecret: legacy, passwordKey: password}
+    exclude: [a.secret, b.secret]
+    name: erp
+    publication: erp
+    replicas: 2
 reconcile:
+  legacy: {all: true, target: {existingSecret: copy}, source: {existingSecret: legacy}}
   accounts: {table: public.accounts, target: {existingSecret: copy}, schedule: "@hourly", repair: true}
   odd: {table: '"Odd: name"', target: {existingSecret: copy, urlKey: uri}}
 serviceAccountName: default
 priorityClassName: system-cluster-critical
+commonLabels: {cost-centre: "7", app.kubernetes.io/instance: must-not-win}
 podLabels: {team: shop, app.kubernetes.io/name: must-not-win}
 podAnnotations: {team: shop}
 nodeSelector: {kubernetes.io/os: linux}

@@ -29,8 +29,8 @@ if ! buildah inspect --type image localhost/base:12 >/dev/null 2>&1; then
     rm "$cache/base.tar"
 fi
 
-# The chart's default name, as containerd spells it.
-image=docker.io/library/outboxd:$VERSION
+# The name in the examples.
+image=registry.example/outboxd:$VERSION
 make --no-print-directory image ENGINE=buildah IMAGE="$image" BASE=localhost/base:12 \
     IMAGE_FLAGS="--isolation chroot --pull-never"
 buildah inspect --type image "$image" >"$out/outboxd.json"
@@ -42,8 +42,14 @@ from_files localhost/pause:test "$out/tools" '["sh", "-c", "trap exit TERM; slee
 from_files docker.io/library/postgres:17 "$out/tools" '[]'
 rm -r "$out/tools"
 
+deploy/image/rootfs.sh "$out/released" "$TEST_OUTBOXD_RELEASED"
+from_files registry.example/outboxd:released "$out/released" '["/usr/bin/outboxd"]'
+buildah push --quiet registry.example/outboxd:released \
+    "docker-archive:$out/released.tar:registry.example/outboxd:released"
+rm -r "$out/released"
+
 for each in "$image" localhost/pause:test docker.io/library/postgres:17; do
     name=${each##*/}
     buildah push --quiet "$each" "docker-archive:$out/${name%:*}.tar:$each"
 done
-buildah rmi localhost/pause:test docker.io/library/postgres:17 >/dev/null
+buildah rmi localhost/pause:test docker.io/library/postgres:17 registry.example/outboxd:released >/dev/null

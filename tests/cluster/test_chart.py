@@ -7,68 +7,14 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kube import CHART, HELMS, SIDECAR_MANIFEST, ControlPlane, documents, tool
+from kube import CHART, HELMS, SIDECAR_MANIFEST, documents, tool
+from rendered import EVERYTHING, REQUIRED, container_of, objects, pod_of, render, secret_behind, workloads
 from support.outboxd import find_binary
 from support.system import REPO, clean_environment, run
 
-REQUIRED = {"database": {"existingSecret": "outbox-database"}, "nats": {"url": "nats://nats:4222"}}
-EVERYTHING = yaml.safe_load((Path(__file__).parent / "all-values.yaml").read_text())
 COPY = {"table": "accounts", "target": {"existingSecret": "copy"}}
 
 both_helms = pytest.mark.parametrize("helm", HELMS)
-
-
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    with ControlPlane(tmp_path_factory.mktemp("api")) as plane:
-        # The Prometheus Operator's kinds, with any spec: the tests below look at those themselves.
-        for kind in ("ServiceMonitor", "PrometheusRule"):
-            name = f"{kind.lower()}s.monitoring.coreos.com"
-            schema = {"type": "object",
-                      "properties": {"spec": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}}
-            plane.apply(json.dumps({
-                "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": name},
-                "spec": {"group": "monitoring.coreos.com", "scope": "Namespaced",
-                         "names": {"kind": kind, "plural": f"{kind.lower()}s"},
-                         "versions": [{"name": "v1", "served": True, "storage": True,
-                                       "schema": {"openAPIV3Schema": schema}}]}}))
-            plane.kubectl("wait", "--for=condition=Established", f"crd/{name}")
-        yield plane
-
-
-def render(api, values, helm="helm4", release="outboxd", chart=CHART):
-    return api.helm(helm, "template", release, chart, values=values).stdout
-
-
-def objects(api, values, **options):
-    return {(each["kind"], each["metadata"]["name"]): each for each in documents(render(api, values, **options))}
-
-
-def pod_of(workload):
-    spec = workload["spec"]
-    return spec.get("jobTemplate", workload)["spec"].get("template", workload)
-
-
-def container_of(workload):
-    return pod_of(workload)["spec"]["containers"][0]
-
-
-def workloads(rendered):
-    return [each for (kind, _), each in rendered.items() if kind in ("Deployment", "Job", "CronJob", "Pod")]
-
-
-def secret_behind(workload, variable):
-    """The Secret and key whose content is in the file that a variable names."""
-    container = container_of(workload)
-    [path] = [each["value"] for each in container["env"] if each["name"] == variable]
-    [mount] = [each for each in container["volumeMounts"] if path.startswith(each["mountPath"] + "/")]
-    [volume] = [each for each in pod_of(workload)["spec"]["volumes"] if each["name"] == mount["name"]]
-    inside = path.removeprefix(mount["mountPath"] + "/")
-    if "secret" in volume:
-        return volume["secret"]["secretName"], inside
-    [found] = [(source["secret"]["name"], item["key"]) for source in volume["projected"]["sources"]
-               for item in source["secret"]["items"] if item["path"] == inside]
-    return found
 
 
 @both_helms
@@ -103,7 +49,7 @@ def test_release_installs_upgrades_and_uninstalls(api, helm):
     assert "exec deploy/outboxd -- outboxd status" in notes
     assert api.get("deployment", "outboxd")["spec"]["replicas"] == 2
     api.helm(helm, "upgrade", "outboxd", CHART, "--no-hooks", values=EVERYTHING)
-    assert len(api.get("deployments,cronjobs")["items"]) == 6
+    assert len(api.get("deployments,cronjobs")["items"]) == 9
     api.helm(helm, "uninstall", "outboxd", "--no-hooks")
     assert not api.get("deployments,cronjobs,pdb,networkpolicies,servicemonitors,prometheusrules")["items"]
 
@@ -111,6 +57,17 @@ def test_release_installs_upgrades_and_uninstalls(api, helm):
 @both_helms
 @pytest.mark.parametrize("setting, named", [
     ("database.existingSecret=", "existingSecret"),
+    ("database.host=db", "nameKey"),
+    ("database.host=db,database.hostKey=host", "not both"),
+    ("database.existingSecret=,database.host=db,database.name=shop,database.userKey=user", "existingSecret"),
+    ("database.tls.mode=prefer", "mode"),
+    ("database.tls.mode=verify-ca", "needs a Secret"),
+    ("image.repository=", "image.repository is required"),
+    ("image.repository=outboxd", "Docker Hub"),
+    ("ui=everyone", "ui"),
+    ("mirror.a.target.existingSecret=s", "exactly one of"),
+    ("reconcile.a.table=a,reconcile.a.all=true,reconcile.a.target.existingSecret=s", "exactly one of"),
+    ("capture.a.tables={a}", "source"),
     ("nats.url=", "url"),
     ("nats.url=nats://user:hunter2@nats:4222", "url"),
     ("replicaCount=3", "replicaCount"),
@@ -176,6 +133,15 @@ def test_checks_and_mirrors_get_their_table_and_target(api):
     assert secret_behind(mirror, "OUTBOXD_TARGET_URL_FILE") == ("copy", "uri")
     assert container_of(reconcile)["args"] == ["reconcile", "public.accounts", "--repair"]
     assert secret_behind(reconcile, "OUTBOXD_TARGET_URL_FILE") == ("copy", "url")
+    assert container_of(rendered["Deployment", "outboxd-mirror-legacy"])["args"] == ["mirror", "a", "b"]
+    legacy = rendered["CronJob", "outboxd-reconcile-legacy"]
+    assert container_of(legacy)["args"] == ["reconcile", "--all"]
+    assert secret_behind(legacy, "OUTBOXD_SOURCE_URL_FILE") == ("legacy", "url")
+    capture = rendered["Deployment", "outboxd-capture-legacy"]
+    assert container_of(capture)["args"] == ["capture", "a", "b", "--name=erp", "--publication=erp",
+                                             "--exclude=a.secret", "--exclude=b.secret"]
+    assert secret_behind(capture, "OUTBOXD_SOURCE_PASSWORD_FILE") == ("legacy", "password")
+    assert capture["spec"]["replicas"] == 2 and "nats" not in json.dumps(capture).lower()
     verify = rendered["CronJob", "outboxd-verify"]
     assert container_of(verify)["args"] == ["verify", "--since=25h", "--repair", "--json"]
     assert secret_behind(verify, "OUTBOXD_DATABASE_URL_FILE") == ("operator", "url")
@@ -191,9 +157,16 @@ def test_selectors_choose_the_right_pods(api):
     service, monitor = rendered["Service", "outboxd"], rendered["ServiceMonitor", "outboxd"]["spec"]
     assert chosen(service["spec"]["selector"]) == ["outboxd"]
     assert chosen(rendered["PodDisruptionBudget", "outboxd"]["spec"]["selector"]["matchLabels"]) == ["outboxd"]
-    assert len(chosen(rendered["NetworkPolicy", "outboxd"]["spec"]["podSelector"]["matchLabels"])) == 8
-    assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
-    assert monitor["endpoints"][0]["port"] == service["spec"]["ports"][0]["name"]
+    assert len(chosen(rendered["NetworkPolicy", "outboxd"]["spec"]["podSelector"]["matchLabels"])) == 11
+    for (kind, name), deployment in rendered.items():
+        if kind == "Deployment":
+            service, container = rendered["Service", name], container_of(deployment)
+            assert chosen(service["spec"]["selector"]) == [name]
+            assert monitor["selector"]["matchLabels"].items() <= service["metadata"]["labels"].items()
+            assert service["spec"]["ports"] == [{"name": monitor["endpoints"][0]["port"], "port": 9000}]
+            assert {"name": "OUTBOXD_LISTEN", "value": "[::]:9000"} in container["env"]
+            assert container["livenessProbe"]["httpGet"] == {"path": "/healthz", "port": 9000}
+            assert container["readinessProbe"]["httpGet"] == {"path": "/readyz", "port": 9000}
 
 
 @both_helms

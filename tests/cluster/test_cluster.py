@@ -11,8 +11,12 @@ import pytest
 
 from kube import CHART, HELMS, SIDECAR_MANIFEST, documents
 from node import Cluster, is_ready
+from rendered import REQUIRED
 from support import stays_true, wait_until
 from support.nats_server import tls_config
+from support.outboxd import find_binary
+from upgrade import OWNER
+from upgrade.site import Site
 
 IMAGES = Path(os.environ.get("TEST_CLUSTER_IMAGES", "build/images"))
 PUBLISHERS = "app.kubernetes.io/component=publisher"
@@ -37,18 +41,22 @@ def cluster(node, lab):
     node.kubectl("delete", "jobs,pods,secrets", "--all")
 
 
-def outbox(lab, hba="host all all samenet trust", nats_config="", login=None, **options):
-    """Servers that the pods reach as `postgres` and `nats`. All addresses are the sandbox's own."""
+def servers(lab, hba="host all all samenet trust", nats_config="", login=None):
+    """The pods reach them as `postgres` and `nats`. All addresses are the sandbox's own."""
     nats = lab.nats(config=nats_config, login=login)
     nats.configure(f'{nats_config}\nlisten: "0.0.0.0:{nats.port}"')
     nats.restart()
     postgres = lab.postgres(settings={"listen_addresses": "0.0.0.0"}, hba=f"host all all 127.0.0.1/32 trust\n{hba}")
-    return lab.env(pg=postgres, nats=nats, **{"migrate": False, **options})
+    return {"pg": postgres, "nats": nats}
+
+
+def outbox(lab, migrate=False, **options):
+    return lab.env(**servers(lab, **options), migrate=migrate)
 
 
 def required_values(cluster, env):
     cluster.secret("outbox-database", {"url": env.url(host="postgres")})
-    return {"database": {"existingSecret": "outbox-database"}, "nats": {"url": f"nats://nats:{env.nats.port}"}}
+    return {**REQUIRED, "nats": {"url": f"nats://nats:{env.nats.port}"}}
 
 
 @contextmanager
@@ -148,6 +156,30 @@ def test_install_publish_upgrade_under_load_and_uninstall(lab, cluster, helm):
     assert env.states() == {"sent": len(committed) + 1}
 
 
+@pytest.mark.deadline(900)
+def test_the_released_chart_rolls_over_to_this_one_with_the_same_values(lab, cluster):
+    site = Site(lab, **servers(lab))
+    env = site.env
+    cluster.secret("logins", {"relay": env.url("relay", host="postgres"), "owner": env.url(OWNER, host="postgres"),
+                              "copy": site.copy.url(OWNER, host="postgres")})
+    relay, owner, copy = ({"existingSecret": "logins", "urlKey": key} for key in ("relay", "owner", "copy"))
+    values = {"image": REQUIRED["image"], "database": relay, "nats": {"url": f"nats://nats:{env.nats.port}"},
+              "migration": {"database": owner}, "ui": True,
+              "mirror": {"accounts": {"table": "account", "target": copy, "database": owner}}}
+    released_chart = find_binary("TEST_OUTBOXD_RELEASED").parents[1] / "deploy/helm/outboxd"
+    cluster.helm("helm4", "install", "outboxd", released_chart, *WAIT, "--set=image.tag=released", values=values)
+    with site.traffic:
+        site.wait_flowing()
+        old = {pod["metadata"]["name"] for pod in cluster.pods(PUBLISHERS)}
+        cluster.helm("helm4", "upgrade", "outboxd", CHART, *WAIT, values=values)
+        site.take_new_program()
+        site.migrate(site.reader)
+        wait_until(lambda: not old & {pod["metadata"]["name"] for pod in cluster.pods(PUBLISHERS)}, "old pods to go")
+        site.wait_flowing()
+        site.assert_whole()
+    cluster.helm("helm4", "test", "outboxd")
+
+
 def test_tls_and_separate_credentials_come_from_secrets(lab, cluster):
     certs = lab.certs()
     server = certs.issue("server", "DNS:postgres,DNS:nats")
@@ -162,12 +194,14 @@ def test_tls_and_separate_credentials_come_from_secrets(lab, cluster):
     cluster.secret("tls", {"ca.crt": certs.ca.read_text(), "tls.crt": client.cert.read_text(),
                            "tls.key": client.key.read_text()})
     cluster.secret("owner", {"uri": env.url(owner, password="own3r", host="postgres")})
-    cluster.secret("publisher", {"url": env.url(publisher, host="postgres"), "password": "publ1sher"})
+    cluster.secret("publisher", {"port": str(env.pg.port), "username": publisher, "password": "publ1sher"})
     cluster.secret("nats", {"user": "relay", "password": "n4ts"})
     tls = {"existingSecret": "tls", "certKey": "tls.crt", "keyKey": "tls.key"}
 
     cluster.helm("helm4", "install", "outboxd", CHART, *WAIT, values={
-        "database": {"existingSecret": "publisher", "passwordKey": "password", "tls": tls},
+        "image": REQUIRED["image"],
+        "database": {"existingSecret": "publisher", "host": "postgres", "portKey": "port", "name": env.database,
+                     "userKey": "username", "passwordKey": "password", "tls": {**tls, "mode": "verify-full"}},
         "nats": {"url": f"tls://nats:{env.nats.port}", "tls": tls,
                  "auth": {"existingSecret": "nats", "userKey": "user", "passwordKey": "password"}},
         "migration": {"database": {"existingSecret": "owner", "urlKey": "uri"}, "lanes": 4},

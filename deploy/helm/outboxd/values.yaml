@@ -1,20 +1,37 @@
-# Only database.existingSecret and nats.url are required. The chart creates no Secret and takes no secret as a value.
+# Only image.repository, database and nats.url are required. The chart creates no Secret and takes no secret as a value.
 # Secrets are mounted as files, which outboxd reads again at each reconnect, so rotating one needs no restart.
 
 database:
-  # The Secret that holds the connection URL of the publishers.
+  # The Secret of the publishers. It holds their URL, unless the parts below are given.
   existingSecret: ""
   urlKey: url
+  # In place of a URL: host, user, database name and, optionally, port. Each is a value, or a key of the Secret.
+  host: ""
+  hostKey: ""
+  port: 0
+  portKey: ""
+  user: ""
+  userKey: ""
+  name: ""
+  nameKey: ""
   # The key of a password in that Secret, when the URL has none.
   passwordKey: ""
   tls:
     # A Secret with the CA and, optionally, a client certificate and its key.
     existingSecret: ""
-    # libpq's sslmode, used with that Secret. An sslmode in the URL wins.
-    mode: verify-full
+    # require, verify-ca or verify-full; the URL cannot weaken it. Without a CA, verify-full trusts the public ones.
+    # When empty and the Secret is given, it is verify-full, which the URL may lower to require.
+    mode: ""
     caKey: ca.crt
     certKey: ""
     keyKey: ""
+
+# The outbox's schema, for every command. `outbox` when empty.
+schema: ""
+# Patterns with *, such as tenant_*. The publishers, the migration and `helm test` then take every outbox that matches,
+# on the server of `database`. The other commands keep to `schema`.
+schemas: []
+databases: []
 
 nats:
   # One URL or a comma-separated list, without credentials.
@@ -40,8 +57,8 @@ nats:
     keyKey: ""
 
 image:
-  # Where you pushed the result of `make image`.
-  repository: outboxd
+  # Where you pushed the result of `make image`. global.imageRegistry replaces or adds its registry.
+  repository: ""
   # The chart's appVersion when empty.
   tag: ""
   # sha256:...; wins over the tag.
@@ -61,7 +78,8 @@ grants: {}
 
 migration:
   enabled: true
-  # Credentials of the schema's owner: {existingSecret, urlKey, passwordKey}. Those of `database` when empty.
+  # Credentials of the schema's owner, with the fields of `database` other than tls. Those of `database` when empty.
+  # With user or userKey, it takes the host, port and name that it leaves out from there too.
   database: {}
   # Fixed at the first installation. 0 takes the program's default.
   lanes: 0
@@ -77,7 +95,7 @@ migration:
 # Settings of each publisher, in the Deployment or as a sidecar.
 logLevel: info
 lease: 5s
-# Serve the read-only page. It has no login.
+# The read-only page, which has no login. true: for `kubectl port-forward` only. cluster: for all who reach the port.
 ui: false
 listen:
   # "::" on a cluster whose pods have IPv6 addresses.
@@ -90,6 +108,8 @@ deployment:
   # Turn this off when sidecars do the publishing.
   enabled: true
   replicas: 2
+  # For every Deployment of the chart.
+  annotations: {}
   terminationGracePeriodSeconds: 30
   # Prefer other nodes and zones. Replaced by topologySpreadConstraints when those are given.
   spread: true
@@ -140,19 +160,34 @@ verify:
   activeDeadlineSeconds: 21600
   extraArgs: []
 
-# One Deployment for each entry, which folds a tracked table's events into another database.
+# One Deployment for each entry, which folds tables' events into another database.
+# `target` and `source` have the fields of `database` other than tls. All of their Secrets are mounted, at
+# /etc/outboxd/target and /etc/outboxd/source.
 mirror: {}
-#  accounts:
-#    table: public.accounts
-#    target: {existingSecret: replica, urlKey: url}    # all of the Secret is mounted at /etc/outboxd/target
+#  bank:
+#    tables: [public.accounts, public.transfers]       # or `table: NAME`, or `all: true`
+#    target: {existingSecret: replica}
+#    source: {existingSecret: legacy}                  # only for captured tables
 #    database: {}
 #    extraArgs: []
 
-# One CronJob for each entry, which compares a table with its copy. A finding fails the Job.
+# One Deployment for each entry, which turns another database's write-ahead log into events.
+capture: {}
+#  legacy:
+#    tables: [public.accounts]
+#    source: {existingSecret: legacy}
+#    exclude: [public.accounts.password_hash]
+#    name: ""
+#    publication: ""
+#    replicas: 1                                       # a second stands by
+#    database: {}
+#    extraArgs: []
+
+# One CronJob for each entry, which compares tables with their copies. A finding fails the Job.
 reconcile: {}
-#  accounts:
-#    table: public.accounts
-#    target: {existingSecret: replica, urlKey: url}
+#  bank:
+#    tables: [public.accounts, public.transfers]       # tables, target and source are as in `mirror`
+#    target: {existingSecret: replica}
 #    schedule: "43 3 * * *"
 #    repair: false
 #    database: {}
@@ -179,6 +214,8 @@ securityContext:
 # An existing account. outboxd never talks to the Kubernetes API, and no token is mounted.
 serviceAccountName: ""
 priorityClassName: ""
+# For every resource and pod.
+commonLabels: {}
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}

@@ -2,6 +2,8 @@
 image: docker.io/library/postgres:17
 
 outboxd:
+  image:
+    repository: registry.example/outboxd
   # The sidecars publish. The dependency still migrates the schema before each install and upgrade.
   deployment:
     enabled: false

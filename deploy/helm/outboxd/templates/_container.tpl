@@ -4,7 +4,8 @@ The templates here and in _pod.tpl take a workload, which is a dict of
   component  what its labels call it
   args       the program's arguments
   database   optional: credentials to use in place of .Values.database
-  target     optional: the Secret of a second database
+  target     optional: the connection to a copy
+  source     optional: the connection to captured tables
   listen     optional: its address, given as a variable so that `outboxd health` in the pod sees it too
   offline    optional: it does not talk to NATS, and gets none of its secrets
 */}}
@@ -12,10 +13,10 @@ The templates here and in _pod.tpl take a workload, which is a dict of
 {{/* The keys of Secrets that a workload reads as files: each with its path, and the variable that names the path. */}}
 {{- define "outboxd.secretFiles" -}}
 {{- $values := .root.Values -}}
-{{- $database := (.database).existingSecret | empty | ternary $values.database .database -}}
+{{- $database := get (include "outboxd.connections" . | fromJson) "database" -}}
 {{- $wanted := list
-  (list $database.existingSecret ($database.urlKey | default "url") "database/url" "OUTBOXD_DATABASE_URL_FILE")
-  (list $database.existingSecret $database.passwordKey "database/password" "OUTBOXD_DATABASE_PASSWORD_FILE")
+  (list $database.secret $database.urlKey "database/url" "OUTBOXD_DATABASE_URL_FILE")
+  (list $database.secret $database.passwordKey "database/password" "OUTBOXD_DATABASE_PASSWORD_FILE")
 -}}
 {{- with $values.database.tls -}}
 {{- $wanted = concat $wanted (list
@@ -62,11 +63,13 @@ The templates here and in _pod.tpl take a workload, which is a dict of
               mode: 288 # 0440: libpq refuses a key that everybody can read
               {{- end }}
       {{- end }}
-{{- with .target }}
-- name: outboxd-target
+{{- range $name, $connection := pick . "target" "source" }}
+{{- with ($connection).existingSecret }}
+- name: outboxd-{{ $name }}
   secret:
-    secretName: {{ .existingSecret | quote }}
+    secretName: {{ . | quote }}
     defaultMode: 288 # 0440
+{{- end }}
 {{- end }}
 {{- with .root.Values.extraVolumes }}
 {{ toYaml . }}
@@ -75,15 +78,21 @@ The templates here and in _pod.tpl take a workload, which is a dict of
 
 {{- define "outboxd.env" -}}
 {{- $values := .root.Values -}}
-{{- $plain := dict "OUTBOXD_LOG_LEVEL" $values.logLevel "OUTBOXD_LISTEN" .listen -}}
+{{- $plain := dict "OUTBOXD_LOG_LEVEL" $values.logLevel "OUTBOXD_LISTEN" .listen "OUTBOXD_SCHEMA" $values.schema -}}
+{{- if has (first .args) (list "run" "migrate" "doctor") -}}
+{{- $_ := set $plain "OUTBOXD_SCHEMA" (join "," $values.schemas | default $values.schema) -}}
+{{- $_ := set $plain "OUTBOXD_DATABASE" (join "," $values.databases) -}}
+{{- end -}}
+{{- $plain = merge $plain (include "outboxd.tlsVariables" .root | fromJson) -}}
 {{- range include "outboxd.secretFiles" . | fromJsonArray -}}
 {{- $_ := set $plain .variable (print "/etc/outboxd/secrets/" .path) -}}
 {{- end -}}
-{{- if $values.database.tls.existingSecret -}}
-{{- $_ := set $plain "PGSSLMODE" $values.database.tls.mode -}}
+{{- range $name, $connection := omit (include "outboxd.connections" . | fromJson) "database" -}}
+{{- range $what, $key := dict "URL" $connection.urlKey "PASSWORD" $connection.passwordKey -}}
+{{- if $key -}}
+{{- $_ := set $plain (printf "OUTBOXD_%s_%s_FILE" (upper $name) $what) (printf "/etc/outboxd/%s/%s" $name $key) -}}
 {{- end -}}
-{{- with .target -}}
-{{- $_ := set $plain "OUTBOXD_TARGET_URL_FILE" (print "/etc/outboxd/target/" (.urlKey | default "url")) -}}
+{{- end -}}
 {{- end -}}
 {{- if not .offline -}}
 {{- $_ := set $plain "OUTBOXD_NATS_URL" $values.nats.url -}}
@@ -97,6 +106,7 @@ The templates here and in _pod.tpl take a workload, which is a dict of
   value: {{ $value | replace "$" "$$" | quote }}
 {{- end }}
 {{- end }}
+{{- include "outboxd.connectionEnv" . }}
 {{- if and (not .offline) $values.nats.auth.userKey }}
 - name: OUTBOXD_NATS_USER
   valueFrom:
@@ -112,18 +122,18 @@ The templates here and in _pod.tpl take a workload, which is a dict of
 {{- define "outboxd.container" -}}
 {{- $values := .root.Values -}}
 - name: outboxd
-  {{- with $values.image }}
-  image: {{ print .repository (empty .digest | ternary (print ":" (.tag | default $.root.Chart.AppVersion)) (print "@" .digest)) | quote }}
-  imagePullPolicy: {{ .pullPolicy }}
-  {{- end }}
+  image: {{ include "outboxd.image" .root | quote }}
+  imagePullPolicy: {{ $values.image.pullPolicy }}
   args:
     {{- include "outboxd.literals" .args | trim | nindent 4 }}
   env:
     {{- include "outboxd.env" . | trim | nindent 4 }}
   volumeMounts:
     - {name: outboxd-secrets, mountPath: /etc/outboxd/secrets, readOnly: true}
-    {{- if .target }}
-    - {name: outboxd-target, mountPath: /etc/outboxd/target, readOnly: true}
+    {{- range $name, $connection := pick . "target" "source" }}
+    {{- if ($connection).existingSecret }}
+    - {name: outboxd-{{ $name }}, mountPath: /etc/outboxd/{{ $name }}, readOnly: true}
+    {{- end }}
     {{- end }}
     {{- with $values.extraVolumeMounts }}
     {{- toYaml . | nindent 4 }}
@@ -135,14 +145,12 @@ The templates here and in _pod.tpl take a workload, which is a dict of
     {{- toYaml $values.securityContext | nindent 4 }}
 {{- end }}
 
-{{/* `outboxd run`, with the probes that ask only whether its loop is alive. Its args are added to the usual ones. */}}
-{{- define "outboxd.publisherContainer" -}}
+{{/* A lasting command, with the probes that ask only whether its loop is alive. */}}
+{{- define "outboxd.listeningContainer" -}}
 {{- $values := .root.Values -}}
 {{- $port := int $values.listen.port -}}
 {{- $listen := printf (contains ":" $values.listen.host | ternary "[%s]:%d" "%s:%d") $values.listen.host $port -}}
-{{- $args := list "run" (print "--lease=" $values.lease) -}}
-{{- $args = concat $args ($values.ui | ternary (list "--ui") list) (.args | default list) $values.extraArgs -}}
-{{ include "outboxd.container" (dict "root" .root "args" $args "listen" $listen) }}
+{{ include "outboxd.container" (set (omit . "listen") "listen" $listen) }}
   ports:
     - {name: outboxd, containerPort: {{ $port }}}
   startupProbe:
@@ -154,4 +162,22 @@ The templates here and in _pod.tpl take a workload, which is a dict of
     periodSeconds: 10
     timeoutSeconds: 5
     failureThreshold: 3
+{{- end }}
+
+{{/* Takes the chart's context. */}}
+{{- define "outboxd.readinessProbe" -}}
+readinessProbe:
+  httpGet: {path: /readyz, port: {{ int .Values.listen.port }}}
+  periodSeconds: 5
+  timeoutSeconds: 3
+{{- end }}
+
+{{/* `outboxd run`. The workload's args are added to the usual ones. */}}
+{{- define "outboxd.publisherContainer" -}}
+{{- $values := .root.Values -}}
+{{- $args := list "run" (print "--lease=" $values.lease) -}}
+{{- with $values.ui -}}
+{{- $args = append $args (eq (toString .) "cluster" | ternary "--ui" "--ui-local") -}}
+{{- end -}}
+{{ include "outboxd.listeningContainer" (dict "root" .root "args" (concat $args (.args | default list) $values.extraArgs)) }}
 {{- end }}

@@ -36,12 +36,17 @@ app.kubernetes.io/component: {{ . | quote }}
 {{- end }}
 {{- end }}
 
-{{- define "outboxd.labels" -}}
+{{- define "outboxd.ownLabels" -}}
 {{- $root := index . 0 -}}
 {{ include "outboxd.selectorLabels" . }}
 app.kubernetes.io/version: {{ $root.Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ $root.Release.Service | quote }}
 helm.sh/chart: {{ printf "%s-%s" $root.Chart.Name $root.Chart.Version | replace "+" "_" | trunc 63 | trimSuffix "-" | quote }}
+{{- end }}
+
+{{/* The chart's own win over commonLabels, since selectors depend on them. */}}
+{{- define "outboxd.labels" -}}
+{{- merge (include "outboxd.ownLabels" . | fromYaml) ((index . 0).Values.commonLabels | default dict) | toYaml -}}
 {{- end }}
 
 {{/* What the Service selects: the Deployment's pods, and any application pod with the sidecar that carries it. */}}
@@ -56,6 +61,14 @@ name: {{ eq (index . 1) "publisher" | ternary (include "outboxd.fullname" $root)
 namespace: {{ $root.Release.Namespace | quote }}
 labels:
   {{- include "outboxd.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "outboxd.deploymentMetadata" -}}
+{{ include "outboxd.metadata" . }}
+{{- with (index . 0).Values.deployment.annotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 {{- end }}
 
 {{/* Takes a list of texts. Kubernetes would expand $(NAME) in an argument, and reads $$ as $. */}}

@@ -1,7 +1,7 @@
 {{- define "outboxd.podMetadata" -}}
 {{- $labels := include "outboxd.labels" (list .root .component) | fromYaml -}}
 {{- if eq .component "publisher" -}}
-{{- $labels = merge $labels (include "outboxd.publisherLabel" .root | fromYaml) -}}
+{{- $labels = merge (include "outboxd.publisherLabel" .root | fromYaml) $labels -}}
 {{- end -}}
 labels:
   {{- merge $labels .root.Values.podLabels | toYaml | nindent 2 }}
@@ -17,10 +17,13 @@ automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
   {{- toYaml .root.Values.podSecurityContext | nindent 2 }}
-{{- range $field := list "serviceAccountName" "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+{{- range $field := list "serviceAccountName" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
 {{- with get $.root.Values $field }}
 {{ dict $field . | toYaml }}
 {{- end }}
+{{- end }}
+{{- with include "outboxd.imagePullSecrets" .root }}
+{{ . }}
 {{- end }}
 volumes:
   {{- include "outboxd.volumes" . | nindent 2 }}
@@ -62,7 +65,7 @@ spec:
     spec:
       {{- include "outboxd.jobSpec" (dict
         "root" $root "component" $component "args" $args "database" $check.database "target" $check.target
-        "offline" (eq (first $args) "reconcile")
+        "source" $check.source "offline" (eq (first $args) "reconcile")
         "backoffLimit" 2 "activeDeadlineSeconds" ($check.activeDeadlineSeconds | default 21600)
       ) | nindent 6 }}
 {{- end }}
@@ -77,6 +80,9 @@ egress:
   - ports:
       - {port: 53, protocol: UDP}
       - {port: 53, protocol: TCP}
+      # OpenShift's DNS pods listen here, and a policy sees the pod's port.
+      - {port: 5353, protocol: UDP}
+      - {port: 5353, protocol: TCP}
   {{- with (index . 0).Values.networkPolicy.egress }}
   {{- toYaml . | nindent 2 }}
   {{- end }}

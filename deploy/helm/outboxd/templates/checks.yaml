@@ -4,6 +4,7 @@
 {{- end }}
 {{- end }}
 {{- range $name, $entry := .Values.reconcile }}
+{{- $tables := include "outboxd.tables" (list (print "reconcile." $name) $entry) | fromJsonArray }}
 ---
-{{ include "outboxd.cronJob" (list $ (print "reconcile-" $name) (list "reconcile" $entry.table) $entry) }}
+{{ include "outboxd.cronJob" (list $ (print "reconcile-" $name) (prepend $tables "reconcile") $entry) }}
 {{- end }}

@@ -4,7 +4,7 @@
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  {{- include "outboxd.metadata" (list . "publisher") | nindent 2 }}
+  {{- include "outboxd.deploymentMetadata" (list . "publisher") | nindent 2 }}
 spec:
   replicas: {{ int .Values.deployment.replicas }}
   # An old publisher hands its lanes back only when a new one has reached both servers.
@@ -36,8 +36,5 @@ spec:
       {{- end }}
       containers:
         {{- include "outboxd.publisherContainer" $workload | nindent 8 }}
-          readinessProbe:
-            httpGet: {path: /readyz, port: {{ int .Values.listen.port }}}
-            periodSeconds: 5
-            timeoutSeconds: 3
+          {{- include "outboxd.readinessProbe" . | nindent 10 }}
 {{- end }}

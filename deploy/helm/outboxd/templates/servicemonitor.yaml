@@ -9,7 +9,7 @@ metadata:
 spec:
   selector:
     matchLabels:
-      {{- include "outboxd.selectorLabels" (list . "publisher") | nindent 6 }}
+      {{- include "outboxd.selectorLabels" (list . "") | nindent 6 }}
   endpoints:
     - port: http
       path: /metrics
