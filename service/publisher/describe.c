@@ -45,28 +45,35 @@ static void read_cluster(const struct stream_info *info, struct answer *answer)
     answer->quorum_age_ms = needed > 0 && needed <= heard ? ages_ms[needed - 1] : PROOF_NEVER;
 }
 
-bool check_describe(struct stream_check *check)
+bool describe_with_quorum(struct broker *broker, const char *stream, bool strict,
+                          const atomic_bool *cancelled, struct stream_info *info, struct error *error)
 {
-    struct quorum quorum = {.strict = check->plan.kind != CHECK_ROUTINE};
+    struct quorum quorum = {.strict = strict};
     for (int64_t pause_ms = PAUSE_FIRST_MS;; pause_ms = MIN_OF(2 * pause_ms, PAUSE_MOST_MS)) {
         struct answer answer = {.asked_ms = clock_now_ms()};
-        stream_info_free(&check->info);
-        if (!stream_describe(check->broker, check->spec.name, &check->info, &check->error))
-            return check->error.api_code == API_STREAM_NOT_FOUND;
+        stream_info_free(info);
+        if (!stream_describe(broker, stream, info, error))
+            return error->api_code == API_STREAM_NOT_FOUND;
         answer.answered_ms = clock_now_ms();
-        read_cluster(&check->info, &answer);
+        read_cluster(info, &answer);
         enum quorum_state state = quorum_take(&quorum, &answer);
         if (state == QUORUM_PROVEN)
             return true;
         if (state == QUORUM_STALE)
-            return error_set(&check->error, ERROR_UNAVAILABLE,
+            return error_set(error, ERROR_UNAVAILABLE,
                              "the server that answers for stream %s does not hear from a majority of its "
                              "replicas, and may be cut off",
-                             check->spec.name);
-        if (!check_may_continue(check))
-            return false;
+                             stream);
+        if (*cancelled)
+            return error_set(error, ERROR_UNAVAILABLE, "the check was called off");
         clock_sleep_ms(pause_ms);
     }
+}
+
+bool check_describe(struct stream_check *check)
+{
+    return describe_with_quorum(check->broker, check->spec.name, check->plan.kind != CHECK_ROUTINE,
+                                &check->cancelled, &check->info, &check->error);
 }
 
 int64_t description_time_us(const cJSON *object, const char *name)

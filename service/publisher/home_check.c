@@ -7,6 +7,7 @@
 #include "outboxd/format/message.h"
 #include "outboxd/nats/reader.h"
 #include "outboxd/nats/stream.h"
+#include "stream_check.h"
 
 #include <inttypes.h>
 
@@ -143,6 +144,11 @@ static bool read_end(struct home_check *check, const struct reader_options *opti
         }
     }
     reader_close(reader);
+    /* A stream without holes has its last message, so only a replica that is behind can lack it. */
+    if (fine && result == READER_END && expected <= info->last_seq && !by_time &&
+        description_is_replicated(info) && info->messages == info->last_seq - info->first_seq + 1)
+        return error_set(&check->error, ERROR_UNAVAILABLE,
+                         "a replica of stream %s that is behind has answered", options->stream);
     holes = holes || (expected <= info->last_seq && !by_time);
     /* Compaction makes holes all the time, but keeps the newest message of each subject. */
     evidence->gaps = evidence->gaps || (holes && !(info->compacted && any_ours));
@@ -155,9 +161,9 @@ static bool check_stream(struct home_check *check, const struct home_stream *str
     int64_t after, since_us;
     if (!store_home_position(check->store, stream->id, &after, &since_us, &check->error))
         return false;
-    struct stream_info info;
-    bool fine = stream_describe(check->broker, stream->name, &info, &check->error) ||
-                check->error.api_code == API_STREAM_NOT_FOUND;
+    struct stream_info info = {0};
+    bool fine =
+        describe_with_quorum(check->broker, stream->name, true, &check->cancelled, &info, &check->error);
     if (fine && info.last_seq != after) {
         /* A stream that ends before our records has lost its end or was made anew, so all of it is read. */
         bool behind = info.last_seq < after;

@@ -81,7 +81,10 @@ bool check_may_continue(struct stream_check *check);
 /* Carries on without something that this NATS user may not do. */
 bool check_excuse(struct stream_check *check, const char *consequence);
 
-/* describe.c: fills check->info. Without info.json afterwards, the stream was not found. */
+/* describe.c: replaces `info`. Without info.json afterwards, the stream was not found. */
+bool describe_with_quorum(struct broker *broker, const char *stream, bool strict,
+                          const atomic_bool *cancelled, struct stream_info *info, struct error *error);
+/* The same for check->info. */
 bool check_describe(struct stream_check *check);
 bool description_is_replicated(const struct stream_info *info);
 /* A time in a description, or 0. */

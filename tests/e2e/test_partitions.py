@@ -126,13 +126,16 @@ def test_deposed_leader_causes_no_resend(lab, version):
     assert_no_harm(env)
 
 
-def test_deposed_leader_starts_no_epoch_after_a_restart_of_the_database(lab):
+@pytest.mark.parametrize("healed", [False, True], ids=["cut off", "describing from before it was healed"])
+def test_deposed_leader_starts_no_epoch_after_a_restart_of_the_database(lab, healed):
     env = cluster(lab, "2.10", pg=lab.postgres())
     deposed = Deposed(lab, env)
     env.emit_many(50, aggregates=10)
     env.drain(nats_url=deposed.majority)
     env.pg.restart()
     env.emit()
+    if healed:
+        env.nats.routes.heal()
     publisher = env.start(nats_url=deposed.url)
     wait_until(lambda: publisher.logs("does not hear from a majority") or journal(env, "epoch"),
                "a verdict")
