@@ -10,6 +10,7 @@ BEGIN
     FOR changed IN
         UPDATE @schema@.event e
         SET payload = NULL, content_type = NULL, headers = NULL, redacted_at = now(),
+            subject_headers = @schema@._subject_headers(e.aggregate_type, e.headers),
             marker = CASE WHEN e.skipped_at IS NOT NULL THEN e.marker
                           ELSE @schema@._redaction_marker(e.aggregate_type, e.event_type, e.payload, reason) END
         WHERE e.id = ANY (ids) AND e.redacted_at IS NULL

@@ -9,11 +9,11 @@ BEGIN
     -- A position is drawn only by a transaction that has an id.
     PERFORM pg_current_xact_id(), @schema@._keep_in_step();
     INSERT INTO @schema@.event (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type,
-                                redacted_at, marker, given_id)
+                                redacted_at, marker, given_id, subject_headers)
     VALUES (nextval('@schema@.position'), _revive_event.ref, was.seq, was.created_at,
             -- An id that the application gives can be given again once its event is pruned.
             coalesce((SELECT gen_random_uuid() FROM @schema@.event e WHERE e.event_id = was.event_id), was.event_id),
-            was.aggregate_type, was.aggregate_id, was.event_type, now(), was.marker, true)
+            was.aggregate_type, was.aggregate_id, was.event_type, now(), was.marker, true, was.subject_headers)
     ON CONFLICT DO NOTHING RETURNING id INTO revived;
     PERFORM @schema@._void_receipt(revived, was.generation, was.epoch, was.stream) WHERE revived IS NOT NULL;
     RETURN revived;

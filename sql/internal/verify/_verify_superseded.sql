@@ -5,6 +5,8 @@ CREATE OR REPLACE FUNCTION @schema@._verify_superseded(own_id bigint, ref bigint
                                                        stream_seq bigint, kept bigint) RETURNS boolean
 LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
+DECLARE
+    template text COLLATE "C" := @schema@._template_of(aggregate_type);
 BEGIN
     RETURN EXISTS (
         SELECT FROM (SELECT x.id, x.event_type FROM @schema@.event x
@@ -12,9 +14,9 @@ BEGIN
         LATERAL (SELECT FROM @schema@._receipts x
                  WHERE x.event = e.id AND x.lost IS NOT TRUE AND x.stream = stream AND x.stream_seq >= stream_seq
                    AND (x.event, x.generation) > (own_id, generation) OFFSET 0) later
-        WHERE e.event_type = event_type OR (SELECT strpos(coalesce(
-            (SELECT t.subject FROM @schema@.routing t WHERE t.aggregate_type = aggregate_type COLLATE "default"),
-            @schema@._get_setting('subject')), '{event_type}') = 0)
+        WHERE CASE WHEN strpos(template, '{header.') = 0 THEN e.event_type = event_type OR strpos(template, '{event_type}') = 0
+                   ELSE (SELECT @schema@._subject_of(x) FROM @schema@.event x WHERE x.id = e.id)
+                        = (SELECT @schema@._subject_of(x) FROM @schema@.event x WHERE x.id = own_id) END
         OFFSET kept - 1);
 END
 $$;
