@@ -126,7 +126,7 @@ def test_old_snapshot_does_not_make_polls_read_the_dead_rows(lab):
     assert events_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the dead rows"
 
 
-def test_a_new_publisher_passes_over_dead_rows_once(lab):
+def test_a_new_publisher_reads_no_sent_event_again(lab):
     """Its mark is so slow that the drain asks what is left while the events are still in memory."""
     env = lab.env(pg=lab.postgres(), lanes=2)
     env.sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1", conn=env.connect())
@@ -139,5 +139,5 @@ def test_a_new_publisher_passes_over_dead_rows_once(lab):
     storage.slow_down_marking(env, 1.1)
     second = env.start("--drain")
     assert second.wait() == 0
-    assert 3000 <= events_read(env, second) - before < 1.5 * 3000
+    assert 10 <= events_read(env, second) - before < 1500
     env.assert_delivered()

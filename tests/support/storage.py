@@ -173,9 +173,8 @@ def reverse_positions(env: Env, last: int) -> None:
 
 
 def drop_receipts(env: Env) -> None:
-    """As pruning would: with their events."""
-    env.sql("DELETE FROM outbox.event WHERE id IN (SELECT event FROM outbox._receipts);"
-            "DELETE FROM outbox.receipt; DELETE FROM outbox.receipt_batch")
+    """Leave every stream without a receipt, as pruning does, but keep the events, as sent."""
+    env.sql("UPDATE outbox.receipt SET stream = 255; UPDATE outbox.receipt_batch SET stream = 255")
 
 
 def move_receipts(env: Env, sequences: dict[int, int]) -> None:

@@ -9,7 +9,7 @@ DECLARE
 BEGIN
     WHILE later < newest LOOP
         later := least(2 * later - seq + 1, newest);
-        sent := (SELECT min(r.sent_at) FROM @schema@.receipt r
+        sent := (SELECT min(r.sent_at) FROM @schema@._receipts r
                  WHERE r.event = (SELECT e.id FROM @schema@.event e WHERE e.ref = _sent_before.ref AND e.seq = later));
         IF NOT @schema@._is_misdated(sent) THEN
             RETURN sent;
