@@ -72,7 +72,7 @@ def main() -> int:
                 writer.join()
         queued = env.one("SELECT count(*) FROM outbox._all_queued(NULL)")
     print(f"{options.events:,} events, {options.pending:,} of them pending: migrate took {took:.2f} s; of "
-          f"{len(waits):,} emits {len(failures)} failed, and the longest took {max(waits):.2f} s; {queued:,} are queued")
+          f"{len(waits):,} emits {len(failures)} failed, and the longest took {max(waits):.2f} s; {queued:,} queued")
     return 0 if not failures and max(waits) <= LONGEST_WAIT and queued == options.pending + len(waits) else 1
 
 

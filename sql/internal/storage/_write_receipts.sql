@@ -6,15 +6,13 @@ LANGUAGE plpgsql @plan_in_order@ @plan_nested_loops@ AS $$
 DECLARE
     -- Fewer receipts take less room in rows of their own, and leave a lookup fewer batches to go through.
     smallest_batch constant integer := 4;
-    given int8multirange;
     had int8multirange := '{}';
     pruned_through bigint;
     written bigint := 0;
 BEGIN
     IF 0 = ANY (generations) THEN
-        given := (SELECT range_agg(int8range(id, id + 1)) FROM unnest(events) id);
         PERFORM @schema@._lock_receipts(coalesce(refs, ARRAY(SELECT e.ref FROM @schema@.event e WHERE e.id = ANY (events))));
-        SELECT coalesce(range_agg(run), '{}') * given INTO had
+        SELECT coalesce(range_agg(run), '{}') INTO had
         FROM (SELECT DISTINCT unnest(events) & -128) block (first),
         LATERAL (SELECT unnest(r.ids) FROM @schema@._receipted_between(block.first, block.first + 127) r) found (run);
         -- Read afterwards, so that it covers every event whose receipt had gone.
@@ -22,8 +20,7 @@ BEGIN
 
         WITH batches AS MATERIALIZED (
             SELECT n.event & -128 AS event_base, n.stream_seq & -256 AS seq_base, n.epoch, count(*) AS size,
-                   count(*) >= smallest_batch AND min(n.stream_seq) > 0 AS packed, min(n.event) & 127 AS first_event,
-                   range_agg(int8range(n.event, n.event + 1)) AS members,
+                   count(*) >= smallest_batch AND min(n.stream_seq) > 0 AS packed, min(n.event) AS first, max(n.event) AS last,
                    array_agg((n.event & 127)::smallint) AS events, array_agg((n.stream_seq & 255)::smallint) AS stream_seqs
             FROM (SELECT DISTINCT ON (m.event) m.*
                   FROM (SELECT unnest(events), unnest(generations), unnest(epochs), unnest(stream_seqs))
@@ -34,8 +31,10 @@ BEGIN
             GROUP BY 1, 2, 3
         ), packed AS (
             INSERT INTO @schema@.receipt_batch
-            SELECT b.event_base, b.seq_base, now(), b.epoch, _write_receipts.stream, b.first_event, b.members, b.events,
-                   b.stream_seqs
+            SELECT b.event_base, b.seq_base, now(), b.epoch, _write_receipts.stream, b.first & 127,
+                   CASE WHEN b.last - b.first + 1 = b.size THEN int8multirange(int8range(b.first, b.last + 1))
+                        ELSE (SELECT range_agg(int8range(b.event_base + e, b.event_base + e + 1)) FROM unnest(b.events) e) END,
+                   b.events, b.stream_seqs
             FROM batches b WHERE b.packed
         ), single AS (
             INSERT INTO @schema@.receipt (event, stream_seq, sent_at, generation, epoch, stream)
@@ -46,7 +45,7 @@ BEGIN
         SELECT coalesce(sum(b.size), 0) INTO written FROM batches b;
     END IF;
 
-    IF 0 < ANY (generations) OR NOT isempty(had) THEN
+    IF written < cardinality(events) THEN
         INSERT INTO @schema@.receipt AS r (event, stream_seq, sent_at, generation, epoch, stream)
         SELECT DISTINCT ON (m.event, m.generation) m.event, m.stream_seq, now(), m.generation, m.epoch, _write_receipts.stream
         FROM unnest(events, generations, epochs, stream_seqs) m (event, generation, epoch, stream_seq)
