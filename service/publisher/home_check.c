@@ -20,7 +20,7 @@ enum {
 };
 
 /* What the streams have shown. */
-struct evidence {
+struct shown {
     bool gaps;
     struct store_epochs epochs;
 };
@@ -103,11 +103,11 @@ static bool ask_and_answer(struct home_check *check)
 }
 
 static bool judge(struct home_check *check, const struct message_identity *found, size_t count,
-                  struct evidence *evidence)
+                  struct shown *shown)
 {
     if (count == 0)
         return true;
-    struct store_epochs batch, *all = &evidence->epochs;
+    struct store_epochs batch, *all = &shown->epochs;
     if (!store_home_judge(check->store, found, count, &batch, &check->error))
         return false;
     all->known_epoch = MAX_OF(all->known_epoch, batch.known_epoch);
@@ -118,7 +118,7 @@ static bool judge(struct home_check *check, const struct message_identity *found
 
 /* Reads from where the database's records end. A missing sequence may have held a forgotten event. */
 static bool read_end(struct home_check *check, const struct reader_options *options,
-                     const struct stream_info *info, struct evidence *evidence)
+                     const struct stream_info *info, struct shown *shown)
 {
     struct reader *reader = reader_open(check->broker, options);
     struct message_identity found[JUDGE_BATCH];
@@ -138,7 +138,7 @@ static bool read_end(struct home_check *check, const struct reader_options *opti
         if (message_identify(reader_header, &message, check->source_header, &found[count])) {
             any_ours = true;
             if (++count == JUDGE_BATCH) {
-                fine = judge(check, found, count, evidence);
+                fine = judge(check, found, count, shown);
                 count = 0;
             }
         }
@@ -151,12 +151,11 @@ static bool read_end(struct home_check *check, const struct reader_options *opti
                          "a replica of stream %s that is behind has answered", options->stream);
     holes = holes || (expected <= info->last_seq && !by_time);
     /* Compaction makes holes all the time, but keeps the newest message of each subject. */
-    evidence->gaps = evidence->gaps || (holes && !(info->compacted && any_ours));
-    return fine && judge(check, found, count, evidence) && result == READER_END;
+    shown->gaps = shown->gaps || (holes && !(info->compacted && any_ours));
+    return fine && judge(check, found, count, shown) && result == READER_END;
 }
 
-static bool check_stream(struct home_check *check, const struct home_stream *stream,
-                         struct evidence *evidence)
+static bool check_stream(struct home_check *check, const struct home_stream *stream, struct shown *shown)
 {
     int64_t after, since_us;
     if (!store_home_position(check->store, stream->id, &after, &since_us, &check->error))
@@ -175,18 +174,18 @@ static bool check_stream(struct home_check *check, const struct home_stream *str
             .headers_only = true,
         };
         bool can_read = info.readable && info.messages > 0;
-        evidence->gaps = evidence->gaps || behind || !can_read;
-        fine = !can_read || read_end(check, &options, &info, evidence);
+        shown->gaps = shown->gaps || behind || !can_read;
+        fine = !can_read || read_end(check, &options, &info, shown);
     }
     stream_info_free(&info);
     return fine;
 }
 
-static bool pass(struct home_check *check, const struct evidence *evidence)
+static bool pass(struct home_check *check, const struct shown *shown)
 {
     int64_t epoch;
     struct buffer reason = {0};
-    if (!store_home_pass(check->store, check->boot, !evidence->gaps, &evidence->epochs, &epoch, &reason,
+    if (!store_home_pass(check->store, check->boot, !shown->gaps, &shown->epochs, &epoch, &reason,
                          &check->error))
         return false;
     check->changed = true;
@@ -201,17 +200,17 @@ static bool pass(struct home_check *check, const struct evidence *evidence)
 /* A new epoch costs consumers nothing, so whatever cannot be read counts as a gap. */
 static bool check_streams(struct home_check *check)
 {
-    struct evidence evidence = {0};
+    struct shown shown = {0};
     size_t failed = 0;
     for (size_t i = 0; i < check->stream_count && !check->cancelled; i++) {
-        if (check_stream(check, &check->streams[i], &evidence))
+        if (check_stream(check, &check->streams[i], &shown))
             continue;
-        evidence.gaps = true;
+        shown.gaps = true;
         failed += check->error.kind != ERROR_DENIED;
     }
     if (check->cancelled || (failed > 0 && (failed == check->stream_count || !check->impatient)))
         return false;
-    return pass(check, &evidence);
+    return pass(check, &shown);
 }
 
 bool home_check_run(struct home_check *check)
