@@ -418,3 +418,114 @@ tests:
             exp_annotations:
               summary: "Events of shop that a hold or consumer wants are being pruned"
               description: "`outboxd status` names the holder. Raise retention_max, or let the holder go."
+
+  - name: "OutboxdMirrorBehind"
+    interval: 1m
+    input_series:
+      - series: outboxd_mirror_lag_seconds{job="shop", instance="a", table="account", target="copy"}
+        values: 300x5 301x10
+    alert_rule_test:
+      - {alertname: OutboxdMirrorBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: OutboxdMirrorBehind
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, table: account, target: copy}
+            exp_annotations:
+              summary: "The copy of account at copy is over 5 minutes behind"
+              description: "`outboxd status` shows whether its mirror runs."
+
+  - name: "OutboxdMirrorProblem"
+    interval: 1m
+    input_series:
+      - series: outboxd_mirror_ok{job="shop", instance="a", table="account", target="copy"}
+        values: 1x5 0x15
+    alert_rule_test:
+      - {alertname: OutboxdMirrorProblem, eval_time: 15m, exp_alerts: []}
+      - alertname: OutboxdMirrorProblem
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, table: account, target: copy}
+            exp_annotations:
+              summary: "The copy of account at copy does not follow its table"
+              description: "`outboxd doctor` gives the remedy."
+
+  - name: "OutboxdCaptureStopped"
+    interval: 1m
+    input_series:
+      - series: outboxd_capture_stopped{job="shop", instance="a", capture="erp"}
+        values: 0x5 1x10
+    alert_rule_test:
+      - {alertname: OutboxdCaptureStopped, eval_time: 6m, exp_alerts: []}
+      - alertname: OutboxdCaptureStopped
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop, capture: erp}
+            exp_annotations:
+              summary: "Capture erp has stopped at a gap"
+              description: "Its tables make no events. `outboxd doctor` gives the remedy."
+
+  - name: "OutboxdCaptureSilent"
+    interval: 1m
+    input_series:
+      - series: outboxd_capture_silent_seconds{job="shop", instance="a", capture="erp"}
+        values: 300x5 301x10
+    alert_rule_test:
+      - {alertname: OutboxdCaptureSilent, eval_time: 6m, exp_alerts: []}
+      - alertname: OutboxdCaptureSilent
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop, capture: erp}
+            exp_annotations:
+              summary: "Nobody has read the slot of capture erp for 5 minutes"
+              description: "The source's disk fills until `outboxd capture` runs again."
+
+  - name: "OutboxdCaptureBehind"
+    interval: 1m
+    input_series:
+      - series: outboxd_capture_retained_bytes{job="shop", instance="a", capture="erp"}
+        values: 1073741824x5 1073741825x20
+    alert_rule_test:
+      - {alertname: OutboxdCaptureBehind, eval_time: 20m, exp_alerts: []}
+      - alertname: OutboxdCaptureBehind
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, capture: erp}
+            exp_annotations:
+              summary: "The slot of capture erp holds back over 1 GiB of log"
+              description: "Look for a long transaction on the source."
+
+  - name: "OutboxdCaptureUntraced"
+    interval: 1m
+    input_series:
+      - series: outboxd_capture_untraced_tables{job="shop", instance="a", capture="erp"}
+        values: 0x5 1x10
+    alert_rule_test:
+      - {alertname: OutboxdCaptureUntraced, eval_time: 10m, exp_alerts: []}
+      - alertname: OutboxdCaptureUntraced
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: shop, capture: erp}
+            exp_annotations:
+              summary: "Tables of capture erp changed without events"
+              description: "`outboxd doctor` names them and the remedy."
+
+  - name: "Many outboxes in one job: a healthy one does not hide another's trouble"
+    interval: 1m
+    input_series:
+      - series: outboxd_lanes_held{job="shop", instance="a", database="eu", schema="well"}
+        values: 16x10
+      - series: outboxd_lanes_held{job="shop", instance="a", database="eu", schema="ill"}
+        values: 0x10
+      - series: outboxd_epoch{job="shop", instance="a", database="eu", schema="well"}
+        values: 7x10
+      - series: outboxd_epoch{job="shop", instance="a", database="us", schema="well"}
+        values: 1x10
+    alert_rule_test:
+      - {alertname: OutboxdNewEpoch, eval_time: 5m, exp_alerts: []}
+      - alertname: OutboxdLanesUnserved
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: shop, database: eu, schema: ill}
+            exp_annotations:
+              summary: "Lanes of shop have no publisher"
+              description: "Their events are not being sent. Run `outboxd doctor`."

@@ -29,6 +29,10 @@ def eventful(env):
     env.sql("INSERT INTO outbox.capture (name, slot, publication, identity, published, salt)"
             " VALUES ('shop', '', '', '', '', 0);"
             "INSERT INTO outbox.capture_report (name, seen_at, retained_bytes) VALUES ('shop', now(), 5)")
+    env.sql("CREATE TABLE account (id integer PRIMARY KEY); SELECT outbox.track('account')")
+    env.sql("SELECT outbox._mirror_report(%s)", [json.dumps({"state": "stopped", "held": 0, "copies": [
+        {"copy": "00000000-0000-4000-8000-000000000001", "aggregate_type": "public.account", "target": "copy",
+         "stream": "OUTBOX", "stream_seq": 0}]})])
     publisher = env.start(listen=True)
     wait_until(lambda: env.states() == {"sent": 40, "parked": 1, "pending": 1}, "all that can be sent")
     env.sql("SELECT outbox._raise_revision()")  # chores run at once
