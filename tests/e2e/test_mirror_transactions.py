@@ -142,3 +142,32 @@ def test_a_transaction_of_many_batches_goes_at_once_although_the_outbox_has_prun
     copy.mirror()
     assert copy.sql("SELECT count(*), count(DISTINCT xmin::text) FROM accounts WHERE id > 5") == [(17995, 1)]
     assert not copy.held()
+
+
+@pytest.mark.no_c
+def test_work_stays_linear_in_what_is_held_whatever_the_statistics_say(lab):
+    env = lab.env(pg=lab.postgres(settings={"autovacuum": "off"}))
+    copy, count = make_bank(lab, env, max_msg_size=2000), 600
+
+    def reads_of(step):
+        def reads():
+            wait_until(lambda: not copy.sql("SELECT FROM pg_stat_activity WHERE datname = current_database()"
+                                            " AND pid <> pg_backend_pid()"), "the mirror's backend to end")
+            return copy.sql("SELECT (SELECT sum(seq_tup_read) FROM pg_stat_user_tables)"
+                            " + (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes)")[0][0]
+        copy.sql("UPDATE pg_class SET reltuples = 0, relpages = 1 + pg_relation_size(oid) / 8192"
+                 " WHERE relnamespace::regnamespace::text IN ('public', 'bank') AND relkind IN ('r', 'i')")
+        before = reads()
+        step()
+        return (reads() - before) / count
+    env.sql(transfer(1, 1, memo="repeat('x', 3000)"))
+    costs, each = [], transfer(1, 2, also="NULL").removeprefix("BEGIN;")
+    for _ in range(2):
+        env.sql(f"DO $$ BEGIN FOR n IN 1 .. {count} LOOP {each}; END LOOP; END $$")
+        env.drain(code=1)
+        costs.append(reads_of(lambda: copy.mirror(code=1)))
+    assert copy.held() == 4 * count + 1
+    env.js.update_stream(max_msg_size=-1)
+    env.run("retry", "--all")
+    costs.append(reads_of(copy.catch_up))
+    assert 0 < max(costs) < 150 and not copy.differing(*TABLES), costs

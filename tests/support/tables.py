@@ -164,7 +164,9 @@ class Copy:
         return self.env.one("SELECT outbox.mirror_status()")
 
     def held(self) -> int:
-        return self.sql("SELECT count(*) FROM outboxd_mirror_held")[0][0]
+        """The changes that a mirror holds back, in all schemas."""
+        tables = self.sql("SELECT oid::regclass::text FROM pg_class WHERE relname = 'outboxd_mirror_held'")
+        return sum(self.sql(f"SELECT count(*) FROM {table}")[0][0] for table, in tables)
 
     def wait_equal(self) -> None:
         wait_until(self.is_equal, "the copy to equal the table", ignore=psycopg.Error)

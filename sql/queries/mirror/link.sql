@@ -13,11 +13,13 @@ WITH {{fresh}}, counted AS (
 ), linked AS (
     INSERT INTO {{graph}}.outboxd_mirror_wait (team, earlier, later)
     SELECT DISTINCT $1::bigint, e.earlier, f.tx
-    FROM (SELECT f.tx, lag(f.tx) OVER (PARTITION BY f.mirror, f.aggregate_id ORDER BY f.seq) AS among_fresh,
-                 (SELECT h.tx FROM {{schema}}.outboxd_mirror_held h
-                  WHERE h.mirror = f.mirror AND h.aggregate_id = f.aggregate_id AND h.seq < f.seq
-                  ORDER BY h.seq DESC LIMIT 1) AS among_held
-          FROM fresh f) f, LATERAL (VALUES (f.among_fresh), (f.among_held)) e (earlier)
+    FROM (SELECT f.*, lag(f.tx) OVER w AS among_fresh, lag(f.seq) OVER w AS seq_before
+          FROM fresh f WINDOW w AS (PARTITION BY f.mirror, f.aggregate_id ORDER BY f.seq)) f,
+    -- The search passes over the rows that this statement adds, so it is made only where it can find a nearer one.
+    LATERAL (VALUES (f.among_fresh), (CASE WHEN f.seq_before IS DISTINCT FROM f.seq - 1 THEN (
+        SELECT h.tx FROM {{schema}}.outboxd_mirror_held h
+        WHERE h.mirror = f.mirror AND h.aggregate_id = f.aggregate_id AND h.seq < f.seq
+        ORDER BY h.seq DESC LIMIT 1) END)) e (earlier)
     WHERE e.earlier <> f.tx
     ON CONFLICT DO NOTHING
 )
