@@ -21,16 +21,28 @@ void outbox_name_add_members(struct outbox_name name, cJSON *object)
         json_add_text(object, "schema", name.schema);
 }
 
+void outbox_name_add_flags(struct outbox_name name, struct buffer *out)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    /* A name that a shell would misread is left for the user to quote. */
+    if (name.database != NULL)
+        buffer_printf(out, " --database %s",
+                      name.database[strspn(name.database, plain)] == '\0' ? name.database : "NAME");
+    if (name.schema != NULL)
+        buffer_printf(out, " --schema %s", name.schema);
+}
+
 void outbox_name_aim(struct outbox_name name, struct buffer *text)
 {
     static const char command[] = "`outboxd ", query[] = "`SELECT outbox.";
-    if (name.schema == NULL || strcmp(name.schema, "outbox") == 0)
+    if (name.schema == NULL)
         return;
     struct buffer aimed = {0};
     for (const char *at = buffer_text(text); *at != '\0';) {
-        const char *end = *at == '`' ? strchr(at + 1, '`') : NULL;
-        if (end != NULL && text_starts_with(at, command)) {
-            buffer_printf(&aimed, "%.*s --schema %s", (int)(end - at), at, name.schema);
+        const char *end = text_starts_with(at, command) ? strchr(at + 1, '`') : NULL;
+        if (end != NULL && memmem(at, (size_t)(end - at), " --schema ", strlen(" --schema ")) == NULL) {
+            buffer_add(&aimed, at, (size_t)(end - at));
+            outbox_name_add_flags(name, &aimed);
             at = end;
         } else if (text_starts_with(at, query)) {
             buffer_printf(&aimed, "`SELECT %s.", name.schema);

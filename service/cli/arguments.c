@@ -6,6 +6,7 @@
 #include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
+#include "outboxes.h"
 #include "variables.h"
 
 #include <getopt.h>
@@ -206,10 +207,8 @@ static bool prepare_database(struct arguments *arguments, struct error *error)
     if (config->url.value == NULL && config->url.file == NULL)
         config->url = (struct secret){
             .flag = config->url.flag, .value = getenv("DATABASE_URL"), .variable = "DATABASE_URL"};
-    config->schema =
-        lookup(arguments, "schema") != NULL ? arguments_text(arguments, "schema") : DB_SCHEMA_DEFAULT;
-    if (!db_check_schema(config->schema, error))
-        return error_wrap(error, "--schema");
+    if (!outboxes_read(arguments, (arguments->command->uses & USES_PATTERNS) != 0, config, error))
+        return false;
     return arguments_duration(arguments, "database-timeout", 100, 86400000, &config->timeout_ms, error) &&
            db_check_config(config, error);
 }

@@ -19,7 +19,7 @@ static const int64_t delay_bounds_us[STATS_DELAY_BUCKETS - 1] = STATS_DELAY_BOUN
 struct scrape {
     const struct metrics_input *input;
     const struct metric *metric;
-    struct buffer samples; /* of that metric */
+    struct buffer *out;
 };
 
 struct metric {
@@ -51,17 +51,29 @@ void metrics_add_label_value(struct buffer *out, const char *text)
     buffer_add_text(out, "\"");
 }
 
+static void add_label(struct buffer *out, int *count, const char *name, const char *value)
+{
+    buffer_add_text(out, (*count)++ == 0 ? "{" : ",");
+    buffer_add_text(out, name);
+    buffer_add_text(out, "=");
+    metrics_add_label_value(out, value);
+}
+
 /* `labels` holds names and values in turn, up to a NULL name; it may be NULL. */
 static void add_sample(struct scrape *scrape, const char *suffix, const char *const *labels, double value)
 {
-    struct buffer *out = &scrape->samples;
-    size_t i = 0;
-    buffer_printf(out, "%s%s", scrape->metric->name, suffix);
-    for (; labels != NULL && labels[i] != NULL; i += 2) {
-        buffer_printf(out, "%c%s=", i == 0 ? '{' : ',', labels[i]);
-        metrics_add_label_value(out, labels[i + 1] != NULL ? labels[i + 1] : "");
-    }
-    buffer_printf(out, "%s %.15g\n", i > 0 ? "}" : "", value);
+    struct buffer *out = scrape->out;
+    const struct stats *stats = scrape->input->stats;
+    int count = 0;
+    buffer_add_text(out, scrape->metric->name);
+    buffer_add_text(out, suffix);
+    if (stats != NULL && stats->name.database != NULL)
+        add_label(out, &count, "database", stats->name.database);
+    if (stats != NULL && stats->name.schema != NULL)
+        add_label(out, &count, "schema", stats->name.schema);
+    for (size_t i = 0; labels != NULL && labels[i] != NULL; i += 2)
+        add_label(out, &count, labels[i], labels[i + 1] != NULL ? labels[i + 1] : "");
+    buffer_printf(out, "%s %.15g\n", count > 0 ? "}" : "", value);
 }
 
 static void add_plain(struct scrape *scrape, double value)
@@ -370,31 +382,47 @@ static bool is_of_any_process(const struct metric *metric)
     return metric->write == write_build || text_starts_with(metric->name, "process_");
 }
 
-void metrics_print_process(int64_t started_wall_us, struct buffer *out)
+static void add_heading(const struct metric *metric, struct buffer *out)
 {
-    struct scrape scrape = {.input = &(struct metrics_input){.started_wall_us = started_wall_us}};
-    for (scrape.metric = metrics; scrape.metric < metrics + COUNT_OF(metrics); scrape.metric++) {
-        if (is_of_any_process(scrape.metric)) {
-            buffer_clear(&scrape.samples);
-            scrape.metric->write(&scrape);
-            buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s", scrape.metric->name, scrape.metric->help,
-                          scrape.metric->name, scrape.metric->type, buffer_text(&scrape.samples));
+    buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n", metric->name, metric->help, metric->name,
+                  metric->type);
+}
+
+/* Without `outboxes`, their metrics are left out whole. */
+static void print(const struct metrics_input *outboxes, size_t count, int64_t started_wall_us,
+                  struct buffer *out)
+{
+    const struct metrics_input process = {.started_wall_us = started_wall_us};
+    for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
+        if (is_of_any_process(metric)) {
+            add_heading(metric, out);
+            metric->write(&(struct scrape){&process, metric, out});
+        } else if (outboxes != NULL) {
+            add_heading(metric, out);
+            for (size_t i = 0; i < count; i++)
+                metric->write(&(struct scrape){&outboxes[i], metric, out});
         }
     }
-    buffer_free(&scrape.samples);
+}
+
+void metrics_print_process(int64_t started_wall_us, struct buffer *out)
+{
+    print(NULL, 0, started_wall_us, out);
 }
 
 void metrics_print(const struct metrics_input *input, struct buffer *out)
 {
-    struct scrape scrape = {.input = input};
-    for (const struct metric *metric = metrics; metric < metrics + COUNT_OF(metrics); metric++) {
-        scrape.metric = metric;
-        buffer_clear(&scrape.samples);
-        metric->write(&scrape);
-        buffer_printf(out, "# HELP %s %s\n# TYPE %s %s\n%s", metric->name, metric->help, metric->name,
-                      metric->type, buffer_text(&scrape.samples));
-    }
-    buffer_free(&scrape.samples);
+    print(input, 1, input->started_wall_us, out);
+}
+
+void metrics_print_many(const struct metrics_input *outboxes, size_t count, int64_t started_wall_us,
+                        struct buffer *out)
+{
+    static const struct metric served = {
+        .name = "outboxd_outboxes", .type = "gauge", .help = "Outboxes that match the patterns."};
+    print(outboxes, count, started_wall_us, out);
+    add_heading(&served, out);
+    buffer_printf(out, "%s %zu\n", served.name, count);
 }
 
 int64_t metrics_quantile_us(const int64_t buckets[STATS_DELAY_BUCKETS], double share)

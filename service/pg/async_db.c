@@ -1,63 +1,33 @@
-#include "outboxd/pg/async_db.h"
+/* The users of a pool, and their calls. */
+#include "pool.h"
 
-#include "outboxd/base/clock.h"
-#include "outboxd/base/memory.h"
-#include "wire.h"
-
-#include <event2/event.h>
-#include <semaphore.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/queue.h>
 
 enum {
-    RETRY_FIRST_MS = 100,
-    RETRY_MOST_MS = 2000,
-};
-
-struct call {
-    STAILQ_ENTRY(call) next;
-    char *sql;
-    struct params params;
-    async_db_done *done;
-    void *argument;
-    /* For async_db_ask, whose caller owns the call and takes the result. */
-    struct async_db *async;
-    sem_t answered;
-    struct rows *rows;
-    struct error error;
-};
-
-STAILQ_HEAD(calls, call);
-
-struct async_db {
-    struct event_base *base;
-    struct task_pool *pool;
-    const struct db_config *config;
-    struct async_db_hooks hooks;
-    struct db *db; /* NULL while down */
-    bool stopped;
-    int failures;
-    struct calls calls;
-    bool first_is_sent;
-    struct event *readable, *writable; /* while up */
-    struct event *kick, *deadline, *retry;
-    /* The connecting task's. */
-    struct db *arriving;
-    struct error attempt;
+    /* A TRUNCATE locks tables in any order, and PostgreSQL looks for a deadlock once it has waited a second.
+     * A publisher gives its own locks up before that, so the application never loses one. */
+    LOCK_WAIT_MS = 500,
+    /* On a shared connection that wait is made in tries of this length, between which others have their turn.
+     */
+    LOCK_TRY_MS = 20,
+    BLOCKED_MS = 5000,
 };
 
 static void complete(struct call *call, struct rows *rows, const struct error *error)
 {
     params_free(&call->params);
-    free(call->sql);
+    buffer_free(&call->sql);
     if (call->done == NULL) {
         call->rows = rows;
         if (rows == NULL)
-            call->error = *error;
+            *call->error = *error;
         sem_post(&call->answered);
         return;
     }
+    struct outbox_name before = log_set_outbox(call->async->name);
     call->done(call->argument, rows, error);
+    log_set_outbox(before);
     rows_free(rows);
     free(call);
 }
@@ -66,181 +36,47 @@ static void fail_calls(struct async_db *async, const struct error *error)
 {
     struct calls failed = STAILQ_HEAD_INITIALIZER(failed);
     STAILQ_CONCAT(&failed, &async->calls);
-    async->first_is_sent = false;
+    if (async->link != NULL && async->link->state == LINK_BUSY) {
+        async->link->user = NULL;
+        async->link = NULL;
+    }
+    turns_review(async);
     for (struct call *call = STAILQ_FIRST(&failed), *next; call != NULL; call = next) {
         next = STAILQ_NEXT(call, next);
         complete(call, NULL, error);
     }
 }
 
-static void close_work(void *db)
+static bool takes_calls(const struct async_db *async)
 {
-    db_close(db);
+    return async->state == USER_UP || async->state == USER_SUBSCRIBING;
 }
 
-static void close_done(void *closed)
-{
-    (void)closed;
-}
-
-static void disconnect(struct async_db *async, const struct error *reason)
-{
-    if (async->db != NULL) {
-        event_free(async->readable);
-        event_free(async->writable);
-        event_del(async->deadline);
-        if (db_give_up(async->db))
-            task_start(async->pool, TASK_CONNECTION, close_work, close_done, async->db);
-        else
-            db_close(async->db);
-        async->db = NULL;
-    }
-    fail_calls(async, reason);
-}
-
-static void go_down(struct async_db *async, const struct error *reason)
-{
-    disconnect(async, reason);
-    timer_start_ms(async->retry, clock_backoff_ms(async->failures, RETRY_FIRST_MS, RETRY_MOST_MS));
-    async->failures = MIN_OF(async->failures + 1, 20);
-    async->hooks.down(async->hooks.argument, reason);
-}
-
-void async_db_reset(struct async_db *async, const struct error *reason)
-{
-    if (async->db != NULL)
-        go_down(async, reason);
-}
-
-/* Sends the first call, and returns false if that lost the connection. */
-static bool send_first(struct async_db *async)
-{
-    struct call *call = STAILQ_FIRST(&async->calls);
-    struct error error;
-    if (!db_send(async->db, call->sql, &call->params, DB_BINARY, &error)) {
-        go_down(async, &error);
-        return false;
-    }
-    async->first_is_sent = true;
-    timer_start_ms(async->deadline, async->config->timeout_ms);
-    return true;
-}
-
-static void run_calls(struct async_db *async, short what)
-{
-    struct error error = {0};
-    if (async->db == NULL) {
-        error_set(&error, ERROR_UNAVAILABLE, "not connected to PostgreSQL");
-        fail_calls(async, &error);
-        return;
-    }
-    if (STAILQ_EMPTY(&async->calls) && (what & EV_READ) != 0 && !db_check_idle(async->db, &error)) {
-        go_down(async, &error);
-        return;
-    }
-    while (async->db != NULL && !STAILQ_EMPTY(&async->calls) && (async->first_is_sent || send_first(async))) {
-        struct rows *rows;
-        enum db_progress progress = db_pump(async->db, &rows, &error);
-        if (progress == DB_WANT_WRITE)
-            event_add(async->writable, NULL);
-        if (progress != DB_DONE)
-            return;
-        if (db_is_broken(async->db)) {
-            go_down(async, &error);
-            return;
-        }
-        struct call *call = STAILQ_FIRST(&async->calls);
-        STAILQ_REMOVE_HEAD(&async->calls, next);
-        async->first_is_sent = false;
-        event_del(async->deadline);
-        complete(call, rows, &error);
-    }
-}
-
-static void advance(evutil_socket_t socket, short what, void *argument)
-{
-    (void)socket;
-    struct async_db *async = argument;
-    run_calls(async, what);
-    if (async->db != NULL && db_take_notifications(async->db))
-        async->hooks.notified(async->hooks.argument);
-}
-
-static void on_deadline(evutil_socket_t socket, short what, void *argument)
+static void on_refuse(evutil_socket_t socket, short what, void *argument)
 {
     (void)socket, (void)what;
-    struct async_db *async = argument;
     struct error error;
-    db_fail_late(async->db, async->config->timeout_ms, &error);
-    go_down(async, &error);
-}
-
-static void connect_work(void *argument)
-{
-    struct async_db *async = argument;
-    async->arriving = db_connect(async->config, &async->attempt);
-    if (async->arriving != NULL &&
-        !async->hooks.prepare(async->hooks.argument, async->arriving, &async->attempt)) {
-        db_close(async->arriving);
-        async->arriving = NULL;
-    }
-}
-
-static void connect_done(void *argument)
-{
-    struct async_db *async = argument;
-    if (async->stopped) {
-        db_close(async->arriving);
-    } else if (async->arriving == NULL) {
-        go_down(async, &async->attempt);
-    } else {
-        async->db = async->arriving;
-        db_set_timeout(async->db, async->config->timeout_ms);
-        db_hide_values(async->db);
-        async->readable = event_new(async->base, db_socket(async->db), EV_READ | EV_PERSIST, advance, async);
-        async->writable = event_new(async->base, db_socket(async->db), EV_WRITE, advance, async);
-        event_add(async->readable, NULL);
-        async->hooks.up(async->hooks.argument, db_is_listening(async->db));
-    }
-}
-
-static void on_retry(evutil_socket_t socket, short what, void *argument)
-{
-    (void)socket, (void)what;
-    struct async_db *async = argument;
-    task_start(async->pool, TASK_CONNECTION, connect_work, connect_done, async);
-}
-
-struct async_db *async_db_open(struct event_base *base, struct task_pool *pool,
-                               const struct db_config *config, const struct async_db_hooks *hooks)
-{
-    struct async_db *async = memory_zeroed(1, sizeof *async);
-    *async = (struct async_db){.base = base, .pool = pool, .config = config, .hooks = *hooks};
-    STAILQ_INIT(&async->calls);
-    async->kick = evtimer_new(base, advance, async);
-    async->deadline = evtimer_new(base, on_deadline, async);
-    async->retry = evtimer_new(base, on_retry, async);
-    timer_start_ms(async->retry, 0);
-    return async;
-}
-
-bool async_db_is_up(const struct async_db *async)
-{
-    return async->db != NULL;
+    error_set(&error, ERROR_UNAVAILABLE, "not connected to PostgreSQL");
+    if (!takes_calls(argument))
+        fail_calls(argument, &error);
 }
 
 static void enqueue(void *argument)
 {
     struct call *call = argument;
     STAILQ_INSERT_TAIL(&call->async->calls, call, next);
-    if (!call->async->first_is_sent)
-        event_active(call->async->kick, 0, 0);
+    if (takes_calls(call->async))
+        turns_review(call->async);
+    else
+        event_active(call->async->refuse, EV_TIMEOUT, 0);
 }
 
 static void prepare_call(struct call *call, struct async_db *async, const char *sql, struct params *params)
 {
     call->async = async;
-    call->sql = memory_copy_text(sql);
+    buffer_add_text(&call->sql, sql);
+    buffer_printf(&call->sql, " WHERE (SELECT pg_catalog.set_config('lock_timeout', '%d', true)) IS NOT NULL",
+                  async->pool->shared ? LOCK_TRY_MS : LOCK_WAIT_MS);
     if (params != NULL) {
         call->params = *params;
         params->count = 0;
@@ -259,39 +95,196 @@ void async_db_call(struct async_db *async, const char *sql, struct params *param
 
 struct rows *async_db_ask(struct async_db *async, const char *sql, struct params *params, struct error *error)
 {
-    struct call call = {0};
+    struct call call = {.error = error};
     prepare_call(&call, async, sql, params);
     sem_init(&call.answered, 0, 0);
-    task_post(async->pool, enqueue, &call);
+    task_post(async->pool->tasks, enqueue, &call);
     /* Bounded by the deadlines of this call and those before it. */
     while (sem_wait(&call.answered) != 0) {
     }
     sem_destroy(&call.answered);
-    if (call.rows == NULL)
-        *error = call.error;
     return call.rows;
+}
+
+static bool is_outbox(const struct async_db *async)
+{
+    return async->hooks.prepare != NULL;
+}
+
+void user_answered(struct async_db *async, struct rows *rows, const struct error *error)
+{
+    struct call *call = STAILQ_FIRST(&async->calls);
+    bool locked =
+        rows == NULL && async->pool->shared && is_outbox(async) && error_is_sqlstate(error, "55P03");
+    if (locked)
+        async->blocked_until_ms = clock_now_ms() + BLOCKED_MS;
+    bool again = locked && clock_now_ms() - call->first_try_ms < LOCK_WAIT_MS;
+    if (!again)
+        STAILQ_REMOVE_HEAD(&async->calls, next);
+    turns_review(async);
+    if (!again)
+        complete(call, rows, error);
+}
+
+static void come_up(struct async_db *async, bool listening)
+{
+    struct outbox_name before = log_set_outbox(async->name);
+    async->state = USER_UP;
+    turns_review(async);
+    async->hooks.up(async->hooks.argument, listening);
+    log_set_outbox(before);
+}
+
+/* After a new LISTEN, what was notified before it is lost. */
+static void on_listened(void *argument, const struct rows *rows, const struct error *error)
+{
+    (void)error;
+    struct async_db *async = argument;
+    if (async->state == USER_SUBSCRIBING)
+        come_up(async, rows != NULL);
+    else
+        user_notify(async);
+}
+
+static void subscribe(struct async_db *async, const char *verb, const char *channel)
+{
+    struct call *call = memory_zeroed(1, sizeof *call);
+    *call = (struct call){.async = async, .listens = true, .done = on_listened, .argument = async};
+    buffer_printf(&call->sql, "%s %s", verb, channel);
+    enqueue(call);
+}
+
+static bool should_listen(const struct async_db *async)
+{
+    return takes_calls(async) && is_outbox(async) && async->pool->can_listen;
+}
+
+void user_listen(struct async_db *async)
+{
+    if (should_listen(async))
+        subscribe(async, "LISTEN", async->channel);
+}
+
+void user_prepared(struct async_db *async)
+{
+    struct error error;
+    error_set(&error, ERROR_UNAVAILABLE, "not connected to PostgreSQL");
+    fail_calls(async, &error);
+    if (async->state != USER_UNPREPARED)
+        return;
+    async->state = USER_SUBSCRIBING;
+    if (should_listen(async))
+        user_listen(async);
+    else
+        come_up(async, false);
+}
+
+void user_notify(struct async_db *async)
+{
+    struct outbox_name before = log_set_outbox(async->name);
+    if (async->state == USER_UP)
+        async->hooks.notified(async->hooks.argument);
+    log_set_outbox(before);
+}
+
+/* While the pool is down, its pause is every user's. */
+void user_fail(struct async_db *async, const struct error *reason)
+{
+    if (async->state == USER_STOPPED)
+        return;
+    bool alone = async->pool->state == POOL_UP;
+    async->state = alone ? USER_RESTING : USER_UNPREPARED;
+    event_del(async->retry);
+    if (alone) {
+        int64_t pause_ms = pool_pause_ms(&async->failures);
+        timer_start_ms(async->retry, pause_ms);
+        /* One failure can be a restart of the server. More are the outbox's own. */
+        if (is_outbox(async) && (async->failures > 1 || reason->kind == ERROR_UNAVAILABLE))
+            async->blocked_until_ms = clock_now_ms() + pause_ms + BLOCKED_MS;
+    }
+    fail_calls(async, reason);
+    struct outbox_name before = log_set_outbox(async->name);
+    async->hooks.down(async->hooks.argument, reason);
+    log_set_outbox(before);
+}
+
+static void on_retry(evutil_socket_t socket, short what, void *argument)
+{
+    (void)socket, (void)what;
+    struct async_db *async = argument;
+    async->state = USER_UNPREPARED;
+    turns_review(async);
+}
+
+void async_db_reset(struct async_db *async, const struct error *reason)
+{
+    if (async->state != USER_UP)
+        return;
+    /* A server that has become read-only may have a successor among the URL's hosts. */
+    if (!async->pool->shared || error_is_sqlstate(reason, "25006"))
+        pool_fail(async->pool, reason);
+    else
+        user_fail(async, reason);
 }
 
 void async_db_mark_healthy(struct async_db *async)
 {
-    async->failures = 0;
+    async->failures = async->pool->failures = 0;
+}
+
+struct async_db *async_db_open(struct db_pool *pool, struct outbox_name name,
+                               const struct async_db_hooks *hooks)
+{
+    struct async_db *async = memory_zeroed(1, sizeof *async);
+    *async = (struct async_db){.pool = pool, .name = name, .hooks = *hooks, .state = USER_UNPREPARED};
+    STAILQ_INIT(&async->calls);
+    async->refuse = evtimer_new(pool->base, on_refuse, async);
+    async->retry = evtimer_new(pool->base, on_retry, async);
+    TAILQ_INSERT_TAIL(&pool->users, async, member);
+    if (is_outbox(async)) {
+        /* As in _notify_publishers. */
+        bool is_default = name.schema == NULL || strcmp(name.schema, DB_SCHEMA_DEFAULT) == 0;
+        snprintf(async->channel, sizeof async->channel, "outboxd%s%s", is_default ? "" : "_",
+                 is_default ? "" : name.schema);
+        pool->outbox_count++;
+    } else {
+        pool->general = async;
+    }
+    turns_review(async);
+    return async;
+}
+
+bool async_db_is_up(const struct async_db *async)
+{
+    return async->state == USER_UP;
 }
 
 void async_db_stop(struct async_db *async)
 {
+    struct db_pool *pool = async->pool;
     struct error error;
     error_set(&error, ERROR_UNAVAILABLE, "the publisher is stopping");
-    async->stopped = true;
-    db_stop_waiting(0);
+    if (async->state != USER_STOPPED && is_outbox(async) && pool->can_listen && pool->general != NULL &&
+        takes_calls(pool->general))
+        subscribe(pool->general, "UNLISTEN", async->channel);
+    async->state = USER_STOPPED;
     event_del(async->retry);
-    disconnect(async, &error);
+    fail_calls(async, &error);
+}
+
+bool async_db_is_busy(const struct async_db *async)
+{
+    return async->link != NULL || !STAILQ_EMPTY(&async->calls);
 }
 
 void async_db_free(struct async_db *async)
 {
+    struct db_pool *pool = async->pool;
     async_db_stop(async);
-    event_free(async->kick);
-    event_free(async->deadline);
+    TAILQ_REMOVE(&pool->users, async, member);
+    pool->outbox_count -= is_outbox(async);
+    pool->general = pool->general != async ? pool->general : NULL;
+    event_free(async->refuse);
     event_free(async->retry);
     free(async);
 }

@@ -22,7 +22,7 @@ struct db {
     int64_t timeout_ms;
     char description[400];
     char schema[DB_SCHEMA_MAX + 1];
-    bool broken, remembered, listening, hides_values;
+    bool broken, remembered, hides_values;
     /* The server's default is not READ COMMITTED, so each statement asks for it. */
     bool wraps;
 
@@ -116,6 +116,11 @@ bool db_give_up(struct db *db)
 void db_hide_values(struct db *db)
 {
     db->hides_values = true;
+}
+
+void db_show_values(struct db *db)
+{
+    db->hides_values = false;
 }
 
 void db_set_timeout(struct db *db, int64_t timeout_ms)
@@ -284,30 +289,25 @@ bool db_check_idle(struct db *db, struct error *error)
     return true;
 }
 
-bool db_listen(struct db *db, const char *channel, struct error *error)
+bool db_can_listen(struct db *db, bool *can, struct error *error)
 {
     /* A pooler makes up the process id that it greets its clients with. */
     int64_t pid = 0;
-    if (!db_query_int(db, "SELECT pg_catalog.pg_backend_pid()", NULL, &pid, error))
-        return false;
-    if (pid != PQbackendPID(db->connection))
-        return true;
-    char sql[80];
-    snprintf(sql, sizeof sql, "LISTEN %s", channel);
-    db->listening = db_script(db, sql, error);
-    return !db->broken;
+    bool asked = db_query_int(db,
+                              "SELECT pg_catalog.pg_backend_pid() "
+                              "WHERE pg_catalog.current_setting('max_prepared_transactions') = '0'",
+                              NULL, &pid, error);
+    *can = pid != 0 && pid == PQbackendPID(db->connection);
+    return asked;
 }
 
-bool db_is_listening(const struct db *db)
+bool db_take_notification(struct db *db, char *channel, size_t size)
 {
-    return db->listening;
-}
-
-bool db_take_notifications(struct db *db)
-{
-    bool any = false;
-    for (PGnotify *notification; (notification = PQnotifies(db->connection)) != NULL; any = true)
-        PQfreemem(notification);
+    PGnotify *notification = PQnotifies(db->connection);
+    bool any = notification != NULL;
+    if (any)
+        snprintf(channel, size, "%s", notification->relname);
+    PQfreemem(notification);
     return any;
 }
 

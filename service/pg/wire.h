@@ -18,6 +18,14 @@ bool conninfo_fail(struct error *error, enum error_kind kind, const char *messag
 /* Gives up the connection, whose statement got no answer in time. */
 void db_fail_late(struct db *db, int64_t waited_ms, struct error *error);
 
+/* Undoes db_hide_values. */
+void db_show_values(struct db *db);
+/* LISTEN is the one exception to keeping no state in the session, so it is of no use behind a pooler. Nor is
+ * it where transactions can be prepared, since writers never notify there. */
+bool db_can_listen(struct db *db, bool *can, struct error *error);
+/* Takes the next notification that has come, if any, and gives its channel. */
+bool db_take_notification(struct db *db, char *channel, size_t size);
+
 /* Ends the use of a connection. True if db_close has a statement to cancel, and so could block. */
 bool db_give_up(struct db *db);
 

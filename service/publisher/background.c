@@ -1,6 +1,10 @@
 /* Runs an outbox's background jobs. */
 #include "outbox.h"
 
+enum {
+    IDLE_PAUSES = 5
+};
+
 static void work(void *argument)
 {
     struct background_job *job = argument;
@@ -12,10 +16,10 @@ static void done(void *argument)
     struct background_job *job = argument;
     struct outbox *outbox = job->outbox;
     job->running = false;
-    outbox->publisher->busy_tasks--;
+    outbox_count_task(outbox, -1);
     connection_put(job->connection);
-    job->due_ms =
-        job->again ? 0 : clock_now_ms() + (job->succeeded ? job->run.pause_ms : job->kind->pause_ms);
+    job->ended_ms = clock_now_ms();
+    job->pause_ms = job->again ? 0 : job->succeeded ? job->run.pause_ms : job->kind->pause_ms;
     /* A lost connection has been logged already. */
     if (!job->succeeded && async_db_is_up(outbox->async)) {
         outbox->stats.faults[FAULT_JOB]++;
@@ -23,7 +27,7 @@ static void done(void *argument)
     }
     if (job->kind->done != NULL)
         job->kind->done(job->run.argument, job->succeeded);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static bool is_in_scope(const struct outbox *outbox, const struct job_kind *kind)
@@ -41,10 +45,14 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
          job++) {
         if (job->running)
             continue;
+        /* A job that has shortened its pause has work to do. */
+        bool rests = job->pause_ms == job->kind->pause_ms && outbox_is_idle(outbox, now_ms) &&
+                     (job->kind->is_awaited == NULL || !job->kind->is_awaited(job->run.argument));
+        int64_t job_ms = job->ended_ms + job->pause_ms * (rests ? IDLE_PAUSES : 1);
         if (!is_in_scope(outbox, job->kind)) {
-            job->due_ms = 0;
-        } else if (now_ms < job->due_ms) {
-            due_ms = MIN_OF(due_ms, job->due_ms);
+            job->pause_ms = 0;
+        } else if (now_ms < job_ms) {
+            due_ms = MIN_OF(due_ms, job_ms);
         } else {
             job->connection = connection_take(outbox->publisher);
             job->run = (struct job_run){
@@ -55,7 +63,7 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
             };
             job->running = true;
             job->again = false;
-            outbox->publisher->busy_tasks++;
+            outbox_count_task(outbox, 1);
             task_start(outbox->publisher->pool, TASK_JOB, work, done, job);
         }
     }
@@ -65,7 +73,7 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
 void background_run_now(struct outbox *outbox)
 {
     for (size_t i = 0; i < outbox->background_count; i++) {
-        outbox->background[i].due_ms = 0;
+        outbox->background[i].pause_ms = 0;
         outbox->background[i].again = true;
     }
 }

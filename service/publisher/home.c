@@ -8,6 +8,7 @@
 enum {
     /* A home asks this often, to find a copy that began while its own publishers were away. */
     ASK_MS = 5000,
+    IDLE_DELAY_MS = 25000, /* more, for an idle outbox among many */
     POLL_MS = 100,
     RETRY_MS = 500,
     PATIENCE_MS = 3000,
@@ -20,6 +21,12 @@ struct home_task {
     char *source;
     bool succeeded;
     struct home_check check;
+};
+
+/* The channel of an outbox that has gone. */
+struct leaving {
+    struct connection *connection;
+    struct home_channel home;
 };
 
 static bool is_open_for(const struct home_channel *home, const char *source)
@@ -54,7 +61,7 @@ static void done(void *argument)
     int64_t now_ms = clock_now_ms();
     home->running = NULL;
     home->poll_ms = task->succeeded ? 0 : now_ms + RETRY_MS;
-    outbox->publisher->busy_tasks--;
+    outbox_count_task(outbox, -1);
     outbox->stats.epochs_started += check->new_epoch;
     if (task->succeeded || check->cancelled) {
         home->failing_since_ms = 0;
@@ -67,6 +74,7 @@ static void done(void *argument)
     }
     if (check->changed) {
         home->state = HOME_UNKNOWN;
+        idle_end(outbox, 0);
         outbox_request_heartbeat(outbox);
     }
     connection_put(task->connection);
@@ -75,7 +83,7 @@ static void done(void *argument)
     free(check->source_header);
     free(task->source);
     free(task);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void start(struct outbox *outbox, bool ask, int64_t now_ms)
@@ -101,8 +109,16 @@ static void start(struct outbox *outbox, bool ask, int64_t now_ms)
     }
     home->ask_ms = ask ? now_ms + ASK_MS : home->ask_ms;
     home->running = check;
-    outbox->publisher->busy_tasks++;
+    outbox_count_task(outbox, 1);
     task_start(outbox->publisher->pool, TASK_JOB, work, done, task);
+}
+
+bool home_has_news(const struct outbox *outbox)
+{
+    const struct connection *connection = outbox->publisher->connection;
+    const struct channel *channel =
+        connection != NULL && outbox->home.running == NULL ? connection->homes[outbox->number].channel : NULL;
+    return channel != NULL && channel_has_news(channel);
 }
 
 /* Each heartbeat causes a step, so this needs no wake time. */
@@ -114,12 +130,35 @@ void home_step(struct outbox *outbox, int64_t now_ms)
         outbox->topology_state != TOPOLOGY_CURRENT || outbox_is_stopping(outbox) || now_ms < home->poll_ms)
         return;
     home->poll_ms = now_ms + POLL_MS;
+    int64_t ask_ms = home->ask_ms + (outbox_is_idle(outbox, now_ms) ? IDLE_DELAY_MS : 0);
     bool ask = home->state == HOME_UNCHECKED ||
-               (home->state == HOME_HERE && now_ms >= home->ask_ms && outbox_is_leader(outbox));
-    const struct home_channel *own = &connection->homes[outbox->number];
-    if (ask || !is_open_for(own, outbox->topology->source) ||
-        (own->channel != NULL && channel_has_news(own->channel)))
+               (home->state == HOME_HERE && now_ms >= ask_ms && outbox_is_leader(outbox));
+    if (ask || !is_open_for(&connection->homes[outbox->number], outbox->topology->source) ||
+        home_has_news(outbox))
         start(outbox, ask, now_ms);
+}
+
+static void leave_work(void *argument)
+{
+    home_channel_close(&((struct leaving *)argument)->home);
+}
+
+static void leave_done(void *argument)
+{
+    connection_put(((struct leaving *)argument)->connection);
+    free(argument);
+}
+
+/* Its channels on earlier connections are closed with those. */
+void home_leave(struct outbox *outbox)
+{
+    struct connection *connection = connection_take(outbox->publisher);
+    if (connection == NULL)
+        return;
+    struct leaving *leaving = memory_resize(NULL, sizeof *leaving);
+    *leaving = (struct leaving){connection, connection->homes[outbox->number]};
+    connection->homes[outbox->number] = (struct home_channel){0};
+    task_start(outbox->publisher->pool, TASK_CONNECTION, leave_work, leave_done, leaving);
 }
 
 void home_cancel(struct outbox *outbox)

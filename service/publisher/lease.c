@@ -6,6 +6,8 @@
 enum {
     /* Free lanes are claimed within this time, and fifty publishers make under 100 queries a second. */
     HEARTBEAT_MS = 600,
+    /* For an idle outbox among many. Other publishers ignore notes that are 5 s old. */
+    IDLE_HEARTBEAT_MS = 3000,
     /* A publisher without NATS keeps its lanes this long, in case it is only a reconnection. */
     NATS_GRACE_MS = 2000,
 };
@@ -73,7 +75,7 @@ static void on_heartbeat(void *argument, const struct rows *rows, const struct e
             take_result(outbox, &result);
     }
     store_free_lease(&result);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 void lease_list_lanes(const struct outbox *outbox, struct lease_lanes *list)
@@ -148,7 +150,8 @@ int64_t lease_step(struct outbox *outbox, int64_t now_ms)
     if (now_ms < lease->due_ms &&
         (outbox_is_stopping(outbox) || !ownership_can_hand_over(&lease->ownership, outbox->relay)))
         return lease->due_ms;
-    lease->due_ms = now_ms + MIN_OF(HEARTBEAT_MS, outbox->publisher->config.lease_ms / 4);
+    int64_t pause_ms = outbox_is_idle(outbox, now_ms) ? IDLE_HEARTBEAT_MS : HEARTBEAT_MS;
+    lease->due_ms = now_ms + MIN_OF(pause_ms, outbox->publisher->config.lease_ms / 4);
     bool leaving = outbox->publisher->shutdown.state == SHUTDOWN_LEAVING;
     /* Lanes are of no use before the first attempt to reach NATS has ended. */
     if (outbox->database_up && (outbox->publisher->nats_since_ms != 0 || leaving))

@@ -20,7 +20,7 @@ void nats_close(struct publisher *publisher)
     publisher->connection = NULL;
     publisher->nats_since_ms = clock_now_ms();
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
         streams_cancel(outbox);
         relay_abandon_sends(outbox->relay, clock_now_us());
     }
@@ -30,7 +30,7 @@ static void redial_later(struct publisher *publisher, const struct error *error)
 {
     log_warn("%s; trying again", error->text);
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
         outbox->stats.faults[FAULT_NATS]++;
         streams_report_all(outbox, error->text);
     }
@@ -110,7 +110,7 @@ static void dial_done(void *argument)
             nats_close(publisher);
     }
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
         if (publisher->connection != NULL)
             readiness_connected(&outbox->readiness, publisher->nats_since_ms);
         if (first || publisher->connection != NULL)
@@ -124,7 +124,7 @@ static void on_redial(evutil_socket_t socket, short what, void *argument)
     (void)socket, (void)what;
     struct publisher *publisher = argument;
     struct connection *connection =
-        memory_zeroed(1, sizeof *connection + publisher->outbox_count * sizeof *connection->homes);
+        memory_zeroed(1, sizeof *connection + connection_home_count(publisher) * sizeof *connection->homes);
     connection->publisher = publisher;
     task_start(publisher->pool, TASK_CONNECTION, dial_work, dial_done, connection);
 }

@@ -14,6 +14,9 @@ static uint64_t ticket_tag(const struct outbox *outbox)
     return outbox->number * (RELAY_TICKET_MAX + UINT64_C(1));
 }
 
+_Static_assert((RELAY_TICKET_MAX + 1) * OUTBOXES_MAX <= UINT64_C(1) << 62,
+               "the sender has the two highest bits");
+
 static void park(struct outbox *outbox, const struct relay_item *item, const char *reason, int64_t now_us)
 {
     char id[UUID_TEXT_SIZE];
@@ -64,6 +67,8 @@ static void take_stored(struct outbox *outbox, const struct relay_item *item, co
     }
     readiness_take(&outbox->readiness, stream->id, OUTCOME_STORED, now_us / 1000, now_us / 1000);
     outbox->publisher->dial_failures = 0;
+    outbox->publisher->nats_worked_ms = now_us / 1000;
+    outbox->publisher->sent += count;
     outbox->stats.sent += count;
     outbox->stats.duplicates += reply->duplicate;
 }
@@ -246,20 +251,38 @@ void send_step(struct outbox *outbox, int64_t now_us)
     sender_flush(outbox->publisher->connection->sender);
 }
 
+static uint64_t number_in(const struct reply *reply)
+{
+    return reply->ticket / (RELAY_TICKET_MAX + 1) % OUTBOXES_MAX;
+}
+
 void send_take_replies(void *argument, const struct reply *replies, size_t count)
 {
     struct publisher *publisher = argument;
-    struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next)
-        take_replies(outbox, replies, count);
-    publisher_step(publisher);
+    for (const struct reply *first = replies, *end = first; first < replies + count; first = end) {
+        while (end < replies + count && number_in(end) == number_in(first))
+            end++;
+        struct outbox *outbox = publisher->numbered[number_in(first)];
+        /* A step can end the connection, after which its replies are of no use. */
+        if (outbox == NULL || outbox->retired || publisher->connection == NULL)
+            continue;
+        struct outbox_name before = log_set_outbox(outbox->stats.name);
+        take_replies(outbox, first, (size_t)(end - first));
+        log_set_outbox(before);
+        outbox_step(outbox);
+    }
 }
 
 void send_take_denial(void *argument, const char *subject)
 {
     struct publisher *publisher = argument;
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next)
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+        if (relay_in_flight(outbox->relay) == 0)
+            continue;
+        struct outbox_name before = log_set_outbox(outbox->stats.name);
         take_denial(outbox, subject);
-    publisher_step(publisher);
+        log_set_outbox(before);
+        outbox_step(outbox);
+    }
 }

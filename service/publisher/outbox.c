@@ -5,6 +5,11 @@
 
 #include <stdlib.h>
 
+enum {
+    WITNESSES = 8,
+    WITNESS_MS = 2500, /* for them to step and check */
+};
+
 void outbox_request_heartbeat(struct outbox *outbox)
 {
     outbox->lease.due_ms = 0;
@@ -27,11 +32,26 @@ bool outbox_is_leader(const struct outbox *outbox)
     return outbox->lease.ownership.states[0] == OWNED_SERVING;
 }
 
+void outbox_count_task(struct outbox *outbox, int change)
+{
+    outbox->busy_tasks += change;
+    outbox->publisher->busy_tasks += change;
+}
+
 bool outbox_give_up_drain(struct outbox *outbox, const struct error *error)
 {
     if (outbox->publisher->shutdown.state != SHUTDOWN_DRAINING)
         return false;
-    outbox->publisher->shutdown.outcome = *error;
+    struct error *outcome = &outbox->publisher->shutdown.outcome;
+    if (outbox->publisher->many && !outbox->drain.ended) {
+        log_error("%s", error->text);
+        error_set(outcome,
+                  error->kind == ERROR_FINDING && outcome->kind != ERROR_FAILED ? ERROR_FINDING
+                                                                                : ERROR_FAILED,
+                  "not every outbox could be drained; the errors above name them");
+    } else if (!outbox->publisher->many) {
+        *outcome = *error;
+    }
     outbox->drain.ended = true;
     return true;
 }
@@ -61,12 +81,45 @@ void outbox_review_readiness(struct outbox *outbox)
     outbox_request_heartbeat(outbox);
 }
 
+/* Connecting again interrupts every outbox. So a few others check their streams first, and it stays if one
+ * passes. */
+static bool is_node_to_blame(const struct outbox *failing, int64_t now_ms)
+{
+    struct publisher *publisher = failing->publisher;
+    bool doubted = publisher->nats_doubted_ms > MAX_OF(publisher->nats_worked_ms, publisher->nats_since_ms);
+    if (publisher->outbox_count == 1 || (doubted && now_ms - publisher->nats_doubted_ms >= WITNESS_MS))
+        return true;
+    if (doubted)
+        return false;
+    publisher->nats_doubted_ms = now_ms;
+    int asked = 0;
+    struct outbox *outbox;
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+        if (outbox == failing || !outbox->database_up || outbox_problem(outbox) != NULL ||
+            asked++ >= WITNESSES)
+            continue;
+        struct outbox_stream *stream;
+        STAILQ_FOREACH (stream, &outbox->stream_list, next)
+            stream->routine_ms = 0;
+    }
+    return false;
+}
+
 void outbox_take_outcome(struct outbox *outbox, int stream, enum outcome outcome, int64_t began_ms)
 {
+    int64_t now_ms = clock_now_ms();
+    if (outcome == OUTCOME_PASSED)
+        outbox->publisher->nats_worked_ms = now_ms;
     /* The next step moves, since the caller may still need the connection. */
-    if (readiness_take(&outbox->readiness, stream, outcome, began_ms, clock_now_ms()))
+    if (readiness_take(&outbox->readiness, stream, outcome, began_ms, now_ms) &&
+        is_node_to_blame(outbox, now_ms))
         outbox->publisher->must_move = true;
     outbox_review_readiness(outbox);
+}
+
+size_t connection_home_count(const struct publisher *publisher)
+{
+    return publisher->many ? OUTBOXES_MAX : 1;
 }
 
 void home_channel_close(struct home_channel *home)
@@ -81,7 +134,7 @@ static void close_work(void *argument)
     struct connection *connection = argument;
     /* First, or each channel would write an UNSUB to a connection that is ending and may be stalled. */
     node_hang_up(sender_broker(connection->sender));
-    for (size_t i = 0; i < connection->publisher->outbox_count; i++)
+    for (size_t i = 0; i < connection_home_count(connection->publisher); i++)
         home_channel_close(&connection->homes[i]);
     sender_close(connection->sender);
 }

@@ -6,6 +6,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum {
+    /* A step of the process takes time for each outbox, so those that are only requested are gathered. */
+    GATHER_US = 10000,
+};
+
 static void on_wake(evutil_socket_t socket, short what, void *argument)
 {
     (void)socket, (void)what;
@@ -27,6 +32,8 @@ static int64_t step_outbox(struct outbox *outbox, int64_t now_us)
     session_step(outbox);
     if (outbox->publisher->shutdown.state < SHUTDOWN_LEAVING) {
         send_step(outbox, now_us);
+        if (outbox->publisher->many)
+            budget_step(outbox);
         const struct relay_query *query = relay_next_query(outbox->relay, now_us);
         if (query != NULL)
             queries_start(outbox, query);
@@ -34,7 +41,7 @@ static int64_t step_outbox(struct outbox *outbox, int64_t now_us)
         if (!streams_may_be_stray(outbox))
             home_step(outbox, now_ms);
         int64_t streams_ms = streams_step(outbox, now_ms);
-        wake_us = earlier(relay_wake_time(outbox->relay), outbox->publisher->must_move ? now_ms : streams_ms);
+        wake_us = earlier(outbox->idle.watched ? RELAY_NEVER : relay_wake_time(outbox->relay), streams_ms);
         wake_us = earlier(wake_us, background_step(outbox, now_ms));
     }
     /* Last, since the others may request a heartbeat. */
@@ -52,30 +59,75 @@ static void write_gauges(struct outbox *outbox)
     stats->in_flight = relay_in_flight(outbox->relay);
 }
 
+static void shed_memory(struct outbox *outbox, int64_t now_ms)
+{
+    bool idle = outbox_is_idle(outbox, now_ms);
+    if (idle && !outbox->has_shed) {
+        relay_shed_memory(outbox->relay);
+        buffer_free(&outbox->scratch);
+    }
+    outbox->has_shed = idle;
+}
+
+/* A timer that fires early costs less than moving it at every reply. */
+static void wake_by(struct event *timer, int64_t *due_us, int64_t wake_us, int64_t now_us)
+{
+    if (wake_us < *due_us) {
+        *due_us = wake_us;
+        timer_start_us(timer, MAX_OF(0, wake_us - now_us));
+    }
+}
+
+void publisher_wake(struct publisher *publisher)
+{
+    int64_t now_us = clock_now_us();
+    wake_by(publisher->wake, &publisher->wake_us, now_us + (publisher->many ? GATHER_US : 0), now_us);
+}
+
+static void step_and_arm(struct outbox *outbox, int64_t now_us)
+{
+    struct outbox_name before = log_set_outbox(outbox->stats.name);
+    shed_memory(outbox, now_us / 1000);
+    wake_by(outbox->wake, &outbox->wake_us, step_outbox(outbox, now_us), now_us);
+    write_gauges(outbox);
+    log_set_outbox(before);
+    if (outbox->publisher->must_move)
+        publisher_wake(outbox->publisher);
+}
+
 void publisher_step(struct publisher *publisher)
 {
     /* async_db_stop and async_db_reset run callbacks, and so steps, in the middle of a step. */
     if (publisher->stepping) {
-        publisher->wake_us = 0;
-        timer_start_us(publisher->wake, 0);
+        publisher_wake(publisher);
         return;
     }
     publisher->stepping = true;
     int64_t now_us = clock_now_us();
     int64_t wake_us = earlier(RELAY_NEVER, shutdown_step(publisher, now_us / 1000));
     nats_step(publisher);
+    publisher->stats.nats_up = publisher->connection != NULL;
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
-        int64_t outbox_us = step_outbox(outbox, now_us);
-        wake_us = MIN_OF(wake_us, outbox_us);
-        write_gauges(outbox);
-    }
-    /* A timer that fires early costs less than moving it at every reply. */
-    if (wake_us < publisher->wake_us) {
-        publisher->wake_us = wake_us;
-        timer_start_us(publisher->wake, MAX_OF(0, wake_us - now_us));
-    }
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next)
+        step_and_arm(outbox, now_us);
+    wake_by(publisher->wake, &publisher->wake_us, wake_us, now_us);
     publisher->stepping = false;
+}
+
+void outbox_step(struct outbox *outbox)
+{
+    struct publisher *publisher = outbox->publisher;
+    if (outbox->retired)
+        return;
+    if (!publisher->many || publisher->stepping) {
+        publisher_step(publisher);
+        return;
+    }
+    publisher->stepping = true;
+    step_and_arm(outbox, clock_now_us());
+    publisher->stepping = false;
+    if (publisher->shutdown.state != SHUTDOWN_NONE)
+        publisher_wake(publisher);
 }
 
 static struct event_base *open_base(void)
@@ -90,32 +142,6 @@ static struct event_base *open_base(void)
     return base;
 }
 
-static void add_outbox(struct publisher *publisher, const struct db_config *database)
-{
-    const struct relay_limits limits = {
-        .items = 8192,
-        .bytes = 12 << 20,
-        .batch = 2048,
-        .in_flight = 2048,
-        .per_aggregate = 64,
-        .max_active = 1024,
-        .ack_timeout_us = publisher->config.ack_timeout_ms * 1000,
-    };
-    /* The number must fit into a ticket, between the relay's bits and the sender's. */
-    REQUIRE(publisher->outbox_count < 64);
-    struct outbox *outbox = memory_zeroed(1, sizeof *outbox);
-    outbox->publisher = publisher;
-    outbox->number = publisher->outbox_count++;
-    outbox->database = *database;
-    outbox->relay = relay_create(&limits, delivery_free);
-    uint8_t id[UUID_BYTES];
-    text_random(id, sizeof id);
-    text_format_uuid(id, outbox->lease.id);
-    STAILQ_INIT(&outbox->stream_list);
-    STAILQ_INSERT_TAIL(&publisher->outboxes, outbox, next);
-    session_open(outbox);
-}
-
 struct publisher *publisher_open(const struct publisher_config *config, struct error *error)
 {
 #ifdef M_ARENA_MAX
@@ -125,6 +151,7 @@ struct publisher *publisher_open(const struct publisher_config *config, struct e
     struct publisher *publisher = memory_zeroed(1, sizeof *publisher);
     publisher->config = *config;
     publisher->nats = *config->nats;
+    publisher->many = publisher->stats.many = patterns_are_many(&config->patterns);
     publisher->base = open_base();
     publisher->pool = task_pool_open(publisher->base, error);
     if (publisher->pool == NULL) {
@@ -138,19 +165,17 @@ struct publisher *publisher_open(const struct publisher_config *config, struct e
     gethostname(host, sizeof host - 1);
     snprintf(publisher->name, sizeof publisher->name, "%s/%d", host, (int)getpid());
     text_make_ascii(publisher->name);
-    STAILQ_INIT(&publisher->outboxes);
-    add_outbox(publisher, config->database);
+    TAILQ_INIT(&publisher->outboxes);
+    TAILQ_INIT(&publisher->databases);
     nats_open(publisher);
     shutdown_open(publisher);
     return publisher;
 }
 
-void publisher_add_job(struct publisher *publisher, const struct job_kind *job, void *argument)
+void publisher_add_job(struct publisher *publisher, const struct job_kind *job, void *shared, size_t size)
 {
-    struct outbox *outbox = STAILQ_FIRST(&publisher->outboxes);
-    REQUIRE(outbox->background_count < COUNT_OF(outbox->background));
-    outbox->background[outbox->background_count++] =
-        (struct background_job){.outbox = outbox, .kind = job, .run.argument = argument};
+    REQUIRE(publisher->job_count < COUNT_OF(publisher->jobs));
+    publisher->jobs[publisher->job_count++] = (struct job_source){job, shared, size};
 }
 
 struct event_base *publisher_base(const struct publisher *publisher)
@@ -158,18 +183,23 @@ struct event_base *publisher_base(const struct publisher *publisher)
     return publisher->base;
 }
 
-const struct stats *publisher_stats(const struct publisher *publisher)
+const struct process_stats *publisher_stats(const struct publisher *publisher)
 {
-    return &STAILQ_FIRST(&publisher->outboxes)->stats;
+    return &publisher->stats;
 }
 
 bool publisher_run(struct publisher *publisher, struct error *error)
 {
     log_info("outboxd %s starting as %s", OUTBOXD_VERSION, publisher->name);
+    fleet_open(publisher);
     publisher_step(publisher);
     if (event_base_dispatch(publisher->base) < 0)
         return error_set(error, ERROR_FAILED, "the event loop failed");
-    log_info("stopped; events sent: %lld", (long long)publisher_stats(publisher)->sent);
+    for (size_t number = 0; number < OUTBOXES_MAX; number++) {
+        if (publisher->numbered[number] != NULL)
+            outbox_close_jobs(publisher->numbered[number]);
+    }
+    log_info("stopped; events sent: %lld", (long long)publisher->sent);
     *error = publisher->shutdown.outcome;
     return error->kind == ERROR_NONE;
 }
@@ -180,15 +210,7 @@ void publisher_free(struct publisher *publisher)
     if (task_count(publisher->pool) > 0)
         return;
     task_pool_close(publisher->pool);
-    for (struct outbox *outbox; (outbox = STAILQ_FIRST(&publisher->outboxes)) != NULL;) {
-        STAILQ_REMOVE_HEAD(&publisher->outboxes, next);
-        async_db_free(outbox->async);
-        relay_destroy(outbox->relay);
-        streams_free(outbox);
-        topology_free(outbox->topology);
-        buffer_free(&outbox->scratch);
-        free(outbox);
-    }
+    fleet_free(publisher);
     for (size_t i = 0; i < COUNT_OF(publisher->shutdown.signals); i++)
         event_free(publisher->shutdown.signals[i]);
     event_free(publisher->redial);

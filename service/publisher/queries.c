@@ -6,6 +6,12 @@
 
 #include <stdlib.h>
 
+enum {
+    /* The relay polls for so long after it has isolated an aggregate, since its first retries go by its own
+     * clock. */
+    RETRIES_MS = 1000
+};
+
 void delivery_free(void *message)
 {
     struct delivery *delivery = message;
@@ -75,6 +81,8 @@ static bool take_fetched(struct outbox *outbox, const struct rows *rows, struct 
             offer_row(outbox, &fetched, row);
         relay_end_fetch(outbox->relay, &fetched.summary, clock_now_us());
     }
+    if (whole && outbox->query_kind == QUERY_SCAN)
+        idle_take_scan(outbox, &fetched.summary, fetched.count);
     store_fetched_free(&fetched);
     return whole;
 }
@@ -103,6 +111,7 @@ static bool take_result(struct outbox *outbox, const struct rows *rows, bool *wr
     if (!store_read_last_position(rows, &last, error))
         return false;
     relay_take_last_position(outbox->relay, last);
+    idle_take_position(outbox, last, outbox->query_is_idle_wait);
     return true;
 }
 
@@ -118,7 +127,7 @@ static void on_done(void *argument, const struct rows *rows, const struct error 
         session_fail(outbox, rows == NULL ? error : &unreadable);
     else if (!written) /* the lease, the era or the server's run has ended */
         session_restart(outbox);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void start_fetch(struct outbox *outbox, const struct relay_query *query)
@@ -127,6 +136,7 @@ static void start_fetch(struct outbox *outbox, const struct relay_query *query)
     int64_t max_payload =
         MIN_OF(broker_facts(sender_broker(outbox->publisher->connection->sender))->max_payload, INT32_MAX);
     outbox->query_max_payload = max_payload;
+    budget_reserve_fetch(outbox);
     if (query->kind == QUERY_SCAN)
         store_start_scan_lanes(outbox->async, &query->request, max_payload, on_done, outbox);
     else
@@ -174,6 +184,17 @@ static void start_floors(struct outbox *outbox, const struct relay_query *query)
 
 void queries_start(struct outbox *outbox, const struct relay_query *query)
 {
+    if (query->kind == QUERY_LAST_POSITION && !query->idle_wait && outbox->idle.watched) {
+        relay_take_last_position(outbox->relay, outbox->idle.last);
+        relay_end_query(outbox->relay, true, clock_now_us());
+        return;
+    }
+    /* The outbox is not watched meanwhile, so that a lock which holds it up does not fail the watch of all.
+     */
+    outbox->idle.watched = false;
+    if (query->kind != QUERY_LAST_POSITION && query->kind != QUERY_SCAN && query->kind != QUERY_FLOORS)
+        idle_end(outbox, query->kind == QUERY_ISOLATE ? RETRIES_MS : 0);
+    outbox->query_is_idle_wait = query->idle_wait;
     outbox->query_kind = query->kind;
     outbox->query_session = outbox->session;
     if (query->kind == QUERY_LAST_POSITION && query->idle_wait)

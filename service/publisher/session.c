@@ -4,17 +4,23 @@
 
 #include "outboxd/store/schema.h"
 
-static bool is_seeded(struct db *db, struct error *error)
+/* Like the calls on the loop, it gives way to whoever holds a lock. */
+static bool is_seeded(const struct outbox *outbox, struct db *db, struct error *error)
 {
-    struct topology *topology = schema_topology(db, error);
-    bool seeded = topology != NULL;
+    const char *begin = outbox->publisher->many
+                            ? "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 20"
+                            : "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 500";
+    struct topology *topology = db_script(db, begin, error) ? schema_topology(db, error) : NULL;
+    struct error ignored;
+    bool seeded = db_script(db, "COMMIT", topology != NULL ? error : &ignored) && topology != NULL;
     topology_free(topology);
     return seeded;
 }
 
-static bool check_or_migrate(const struct outbox *outbox, struct db *db, struct error *error)
+static bool check_or_migrate(void *argument, struct db *db, struct error *error)
 {
-    if (schema_check(db, error) && is_seeded(db, error))
+    const struct outbox *outbox = argument;
+    if (schema_check(db, error) && is_seeded(outbox, db, error))
         return true;
     /* With either of these states, a test suite may be in the middle of emptying the tables. */
     if (!outbox->publisher->config.migrate || db_is_broken(db) || error_is_sqlstate(error, "55000") ||
@@ -28,29 +34,20 @@ static bool check_or_migrate(const struct outbox *outbox, struct db *db, struct 
     return true;
 }
 
-static bool prepare(void *argument, struct db *db, struct error *error)
-{
-    /* Where transactions can be prepared, writers never notify, so it does not listen. */
-    int64_t preparable = 0;
-    bool is_default = strcmp(db_schema(db), DB_SCHEMA_DEFAULT) == 0;
-    return check_or_migrate(argument, db, error) &&
-           db_query_int(db, "SHOW max_prepared_transactions", NULL, &preparable, error) &&
-           (preparable > 0 || db_listen(db, is_default ? "outboxd" : "outboxd_" DB_SCHEMA_MARK, error));
-}
-
 static void on_up(void *argument, bool listening)
 {
     struct outbox *outbox = argument;
     relay_allow_idle_wait(outbox->relay, listening);
     session_restart(outbox);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void on_notified(void *argument)
 {
     struct outbox *outbox = argument;
+    outbox->idle.watched = false;
     relay_request_scan(outbox->relay);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void forget_lease(struct outbox *outbox)
@@ -59,6 +56,8 @@ static void forget_lease(struct outbox *outbox)
     outbox->lease.lane_count = 0;
     ownership_forget(&outbox->lease.ownership, outbox->relay);
     home_cancel(outbox);
+    outbox->idle.notified = false;
+    idle_end(outbox, 0);
 }
 
 static void on_down(void *argument, const struct error *error)
@@ -74,16 +73,16 @@ static void on_down(void *argument, const struct error *error)
     log_warn("%s; trying again", error->text);
     /* Waiting does not mend a missing schema, so `run --drain` fails at once. */
     const struct publisher_config *config = &outbox->publisher->config;
-    if (config->drain && !config->migrate && outbox->topology == NULL && error->kind != ERROR_UNAVAILABLE)
+    if (config->drain && !config->migrate && outbox->topology == NULL && error->kind != ERROR_UNAVAILABLE &&
+        !error_is_sqlstate(error, "55P03"))
         outbox_give_up_drain(outbox, error);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 void session_open(struct outbox *outbox)
 {
-    const struct async_db_hooks hooks = {prepare, on_up, on_notified, on_down, outbox};
-    outbox->async =
-        async_db_open(outbox->publisher->base, outbox->publisher->pool, &outbox->database, &hooks);
+    const struct async_db_hooks hooks = {check_or_migrate, on_up, on_notified, on_down, outbox};
+    outbox->async = async_db_open(outbox->database->pool, outbox->stats.name, &hooks);
 }
 
 static void forget(struct outbox *outbox)
@@ -115,6 +114,7 @@ static void apply(struct outbox *outbox, struct topology *topology)
         forget(outbox);
     streams_apply(outbox, topology, same_outbox);
     relay_reload(outbox->relay);
+    idle_end(outbox, 0);
     topology_free(outbox->topology);
     outbox->topology = topology;
     outbox->stats.epoch = topology->epoch;
@@ -142,7 +142,7 @@ static void on_topology(void *argument, const struct rows *rows, const struct er
     } else {
         apply(outbox, topology);
     }
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 void session_step(struct outbox *outbox)

@@ -20,7 +20,7 @@ static void enter(struct publisher *publisher, enum shutdown_state state, int64_
     if (state == SHUTDOWN_CLOSING)
         nats_close(publisher);
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
         if (state == SHUTDOWN_DRAINING) {
             outbox->drain.upto = -1;
             outbox->drain.ended = false;
@@ -31,9 +31,10 @@ static void enter(struct publisher *publisher, enum shutdown_state state, int64_
             outbox_request_heartbeat(outbox);
         } else {
             home_cancel(outbox);
-            async_db_stop(outbox->async);
         }
     }
+    if (state == SHUTDOWN_CLOSING)
+        fleet_stop(publisher);
 }
 
 static void on_answer(void *argument, const struct rows *rows, const struct error *error)
@@ -50,14 +51,16 @@ static void on_answer(void *argument, const struct rows *rows, const struct erro
         drain->upto = rows_int(rows, 0, 0);
         drain->ask_ms = 0;
     } else if (drain->session == outbox->session && strcmp(rows_text(rows, 0, 0), "pending") != 0) {
+        struct error blocked;
+        error_set(&blocked, ERROR_FINDING,
+                  "the drain is blocked by parked events; `outboxd status` lists them");
         if (strcmp(rows_text(rows, 0, 0), "parked") == 0)
-            error_set(&shutdown->outcome, ERROR_FINDING,
-                      "the drain is blocked by parked events; `outboxd status` lists them");
+            outbox_give_up_drain(outbox, &blocked);
         else
             log_info("drained");
         drain->ended = true;
     }
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void ask(struct outbox *outbox)
@@ -106,6 +109,27 @@ static bool is_busy(const struct outbox *outbox, enum shutdown_state state)
                                                               : outbox->lease.state != LEASE_LEFT);
 }
 
+static void judge_drain(struct publisher *publisher, bool timed_out)
+{
+    struct shutdown *shutdown = &publisher->shutdown;
+    struct error late;
+    error_set(&late, ERROR_FAILED, "the drain timed out; the remaining events stay in the outbox");
+    struct outbox *outbox;
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+        struct outbox_name before = log_set_outbox(outbox->stats.name);
+        if (!outbox->drain.ended)
+            outbox_give_up_drain(outbox, &late);
+        log_set_outbox(before);
+    }
+    if (timed_out && !fleet_is_known(publisher))
+        error_set(&shutdown->outcome, ERROR_FAILED,
+                  "the drain timed out before every database could be searched for outboxes");
+    else if (shutdown->unserved.kind != ERROR_NONE)
+        shutdown->outcome = shutdown->unserved;
+    else if (publisher->outbox_count == 0 && publisher->config.drain)
+        error_set(&shutdown->outcome, ERROR_FAILED, "no outbox matches --schema and --database");
+}
+
 int64_t shutdown_step(struct publisher *publisher, int64_t now_ms)
 {
     struct shutdown *shutdown = &publisher->shutdown;
@@ -121,9 +145,9 @@ int64_t shutdown_step(struct publisher *publisher, int64_t now_ms)
     }
     int64_t replies_ms = shutdown->deadline_ms - MARKS_MS + REPLIES_MS;
     int64_t due_ms = state == SHUTDOWN_SETTLING ? MAX_OF(replies_ms, now_ms + POLL_MS) : RELAY_NEVER;
-    bool busy = false;
+    bool busy = state == SHUTDOWN_DRAINING && !fleet_is_known(publisher);
     struct outbox *outbox;
-    STAILQ_FOREACH (outbox, &publisher->outboxes, next) {
+    TAILQ_FOREACH (outbox, &publisher->outboxes, next) {
         /* The lanes' next owner reads back what was never answered. */
         if (state == SHUTDOWN_SETTLING && now_ms >= replies_ms && relay_in_flight(outbox->relay) > 0)
             nats_close(publisher);
@@ -133,9 +157,8 @@ int64_t shutdown_step(struct publisher *publisher, int64_t now_ms)
     }
     if (busy && !over)
         return MIN_OF(due_ms, shutdown->deadline_ms);
-    if (state == SHUTDOWN_DRAINING && busy)
-        error_set(&shutdown->outcome, ERROR_FAILED,
-                  "the drain timed out; the remaining events stay in the outbox");
+    if (state == SHUTDOWN_DRAINING)
+        judge_drain(publisher, busy);
     if (state == SHUTDOWN_DRAINING)
         enter(publisher, SHUTDOWN_SETTLING, MARKS_MS);
     else if (state == SHUTDOWN_SETTLING)

@@ -21,6 +21,7 @@ struct shutdown {
     int64_t deadline_ms;
     bool signalled;
     struct error outcome;
+    struct error unserved; /* why some outbox that matches is left out, which fails a drain */
     struct event *signals[2];
 };
 

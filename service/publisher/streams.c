@@ -7,6 +7,8 @@ enum {
     API_NO_LEADER = 10008, /* "JetStream system temporarily unavailable" */
     ROUTINE_BUSY_MS = 1000,
     ROUTINE_IDLE_MS = 3000,
+    /* How much later an idle outbox among many checks a stream that has passed. */
+    IDLE_DELAY_MS = 12000,
     ROUTINE_DENIED_MS = 60000,
     RETRY_FIRST_MS = 100,
     RETRY_MOST_MS = 2000,
@@ -208,7 +210,7 @@ static void conclude(void *argument)
     struct outbox *outbox = stream->outbox;
     int64_t now_ms = clock_now_ms();
     stream->running = NULL;
-    outbox->publisher->busy_tasks--;
+    outbox_count_task(outbox, -1);
     outbox->stats.recovered += check->recovered;
     outbox->stats.stream_losses += check->lost;
     outbox->stats.epochs_started += check->new_epoch;
@@ -225,7 +227,7 @@ static void conclude(void *argument)
         take_verdict(stream, check, now_ms);
     connection_put(check->connection);
     stream_check_free(check);
-    publisher_step(outbox->publisher);
+    outbox_step(outbox);
 }
 
 static void start(struct outbox_stream *stream, const struct relay_check *plan)
@@ -273,7 +275,7 @@ static void start(struct outbox_stream *stream, const struct relay_check *plan)
     }
     stream->proof_mark = sender_proof_mark(check->connection->sender);
     stream->running = check;
-    outbox->publisher->busy_tasks++;
+    outbox_count_task(outbox, 1);
     task_start(outbox->publisher->pool, TASK_STREAM_CHECK, stream_check_run, conclude, check);
 }
 
@@ -296,6 +298,12 @@ static struct relay_check plan_check(const struct outbox_stream *stream)
     if (stream->outbox->lease.lane_count == 0)
         plan.kind = stream->checks == CHECKS_PASSED ? CHECK_ROUTINE : CHECK_FULL;
     return plan;
+}
+
+static int64_t routine_time_ms(const struct outbox_stream *stream, int64_t now_ms)
+{
+    bool rests = stream->routine_ms != 0 && outbox_is_idle(stream->outbox, now_ms);
+    return stream->routine_ms + (rests ? IDLE_DELAY_MS : 0);
 }
 
 /* Each heartbeat causes a step, which is often enough for routine checks. Only a retry needs a wake time. */
@@ -327,7 +335,7 @@ int64_t streams_step(struct outbox *outbox, int64_t now_ms)
         else if (stream->state == STREAM_HALTED)
             remind_of_halt(stream, now_ms);
         else if (outbox->publisher->connection != NULL && plan.kind != CHECK_LATER &&
-                 (plan.kind != CHECK_ROUTINE || now_ms >= stream->routine_ms))
+                 (plan.kind != CHECK_ROUTINE || now_ms >= routine_time_ms(stream, now_ms)))
             start(stream, &plan);
     }
     return due_ms;

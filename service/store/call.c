@@ -43,21 +43,12 @@ static void prepare(const char *function, const struct argument *argument, struc
     buffer_add_text(sql, ")");
 }
 
-/* A TRUNCATE locks tables in any order, and PostgreSQL looks for a deadlock once it has waited a second. A
- * publisher gives its own locks up before that, so the application never loses one. */
-static void give_way(struct buffer *sql)
-{
-    buffer_add_text(sql, " WHERE (SELECT pg_catalog.set_config('lock_timeout', '500ms', true)) IS NOT NULL");
-}
-
 struct rows *store_call_rows(struct store store, const char *function, const struct argument *arguments,
                              struct error *error)
 {
     struct buffer sql = {0};
     struct params params = {0};
     prepare(function, arguments, &sql, &params);
-    if (store.async != NULL)
-        give_way(&sql);
     struct rows *rows = store.async != NULL ? async_db_ask(store.async, sql.data, &params, error)
                                             : db_query(store.db, sql.data, &params, DB_BINARY, error);
     buffer_free(&sql);
@@ -70,7 +61,6 @@ void store_start(struct async_db *async, const char *function, const struct argu
     struct buffer sql = {0};
     struct params params = {0};
     prepare(function, arguments, &sql, &params);
-    give_way(&sql);
     async_db_call(async, sql.data, &params, done, argument);
     buffer_free(&sql);
 }

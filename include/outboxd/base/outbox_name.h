@@ -15,6 +15,8 @@ struct outbox_name {
 void outbox_name_add(struct outbox_name name, struct buffer *out);
 /* Adds the members "database" and "schema", each unless it is NULL. */
 void outbox_name_add_members(struct outbox_name name, cJSON *object);
+/* The flags that pick it, each after a space. */
+void outbox_name_add_flags(struct outbox_name name, struct buffer *out);
 /* Rewrites the `commands` that a text advises, so that whoever copies one does not run it on the default
  * schema. */
 void outbox_name_aim(struct outbox_name name, struct buffer *text);

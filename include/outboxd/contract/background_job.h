@@ -1,8 +1,9 @@
 /* A background job, such as pruning. It runs on a task, one run at a time, and
- * may block. It shares its outbox's one database connection through async_db_ask, so events wait
+ * may block. It takes turns with its outbox's own statements through async_db_ask, so events wait
  * while one of its statements runs: keep each to a few milliseconds. */
 #pragma once
 
+#include "outboxd/contract/stats.h"
 #include "outboxd/nats/broker.h"
 #include "outboxd/pg/async_db.h"
 
@@ -24,9 +25,14 @@ struct job_kind {
     const char *name; /* for the log */
     enum job_scope scope;
     /* Between runs. It also runs at once when the publisher comes into scope, and after
-     * outbox._raise_revision(). */
+     * outbox._raise_revision(). An idle outbox among many pauses five times as long. */
     int64_t pause_ms;
     bool (*work)(struct job_run *run);
     /* On the loop, after each run. May be NULL. */
     void (*done)(void *argument, bool succeeded);
+    /* On the loop: whether someone waits for it, so that it keeps its pace in an idle outbox. May be NULL. */
+    bool (*is_awaited)(void *argument);
+    /* On the loop, when an outbox comes and when it has gone. They may be NULL; see publisher_add_job. */
+    void *(*open)(void *shared, const struct stats *stats);
+    void (*close)(void *argument);
 };

@@ -2,6 +2,8 @@
  */
 #pragma once
 
+#include "outboxd/base/outbox_name.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -26,6 +28,7 @@ enum fault_kind {
 #define STATS_DELAY_BUCKETS 15
 
 struct stats {
+    struct outbox_name name;
     int64_t sent;       /* acknowledged deliveries, duplicates among them */
     int64_t duplicates; /* the broker had the message already */
     int64_t recovered;  /* found by read-back, and so not sent again */
@@ -45,4 +48,11 @@ struct stats {
     int in_flight;
     int streams_down; /* in use, and not to be sent to now; the halted ones among them */
     int streams_halted;
+};
+
+/* What a process that serves patterns knows apart from its outboxes. */
+struct process_stats {
+    bool many;
+    bool database_up; /* it can look for outboxes */
+    bool nats_up;
 };

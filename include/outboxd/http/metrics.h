@@ -17,6 +17,9 @@ struct metrics_input {
 };
 
 void metrics_print(const struct metrics_input *input, struct buffer *out);
+/* For a process that serves patterns. Each outbox's series carry its name as labels. */
+void metrics_print_many(const struct metrics_input *outboxes, size_t count, int64_t started_wall_us,
+                        struct buffer *out);
 /* Only those that every command has: the version, the start time, CPU and memory. */
 void metrics_print_process(int64_t started_wall_us, struct buffer *out);
 /* Adds a label's value, escaped and in quotes. */

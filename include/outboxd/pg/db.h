@@ -96,13 +96,6 @@ int db_socket(const struct db *db);
 /* Call when the socket is readable between statements. False if the server has gone. */
 bool db_check_idle(struct db *db, struct error *error);
 
-/* Starts to listen on a channel, the one exception to keeping no state in the session. So it does
- * nothing behind a pooler. */
-bool db_listen(struct db *db, const char *channel, struct error *error);
-bool db_is_listening(const struct db *db);
-/* Whether a notification has come since the last call. */
-bool db_take_notifications(struct db *db);
-
 /* Rewrites a URL as people type it into one that libpq reads as they meant it: a password with
  * raw @ / ? # or %, a jdbc: prefix, a +driver suffix. Anything else is copied. */
 void db_normalize_url(const char *url, struct buffer *out);

@@ -1,6 +1,6 @@
 #include "outboxd/doctor/doctor.h"
+#include "../outboxes.h"
 #include "outboxd/base/json.h"
-#include "outboxd/cli/command.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -13,14 +13,21 @@ static void print(const cJSON *report)
                              terminal != NULL && strcmp(terminal, "dumb") != 0);
 }
 
-static bool run(const struct arguments *arguments, struct error *error)
+static bool examine(const struct arguments *arguments, const struct db_config *database, void *unused,
+                    struct error *error)
 {
-    cJSON *report = doctor_examine(arguments_database(arguments), arguments_nats(arguments));
+    (void)unused;
+    cJSON *report = doctor_examine(database, arguments_nats(arguments));
     bool fine = json_bool(report, "ok") &&
                 !(arguments_switch(arguments, "strict") && json_int(report, "warnings") > 0);
-    arguments_print(arguments, report, print);
+    outboxes_print(arguments, report, print);
     *error = (struct error){.kind = ERROR_FINDING};
     return fine;
+}
+
+static bool run(const struct arguments *arguments, struct error *error)
+{
+    return outboxes_each(arguments, false, examine, NULL, error);
 }
 
 const struct command command_doctor = {
@@ -31,7 +38,7 @@ const struct command command_doctor = {
         "Exits 1 for a problem: events are not getting through, or are being lost. A warning is a risk.",
     .examples = "outboxd doctor\n"
                 "outboxd doctor --json | jq '.checks[] | select(.remedy)'",
-    .uses = USES_DATABASE | USES_NATS | USES_JSON,
+    .uses = USES_DATABASE | USES_PATTERNS | USES_NATS | USES_JSON,
     .flags = (const struct flag[]){{"strict", NULL, NULL, "Exit 1 for a warning too", 0}, {0}},
     .run = run,
 };

@@ -1,6 +1,7 @@
+#include "../outboxes.h"
 #include "outboxd/base/json.h"
+#include "outboxd/base/log.h"
 #include "outboxd/base/memory.h"
-#include "outboxd/cli/command.h"
 #include "outboxd/store/schema.h"
 
 #include <stdio.h>
@@ -33,9 +34,12 @@ static bool read_assignments(const struct arguments *arguments, const char *flag
     return true;
 }
 
-static bool print(const struct arguments *arguments, const struct schema_plan *plan, struct error *error)
+static bool print(const struct arguments *arguments, struct schema_plan *plan, struct error *error)
 {
     int64_t from = 0;
+    if (patterns_are_many(outboxes_patterns()))
+        return error_set(error, ERROR_USAGE,
+                         "--print writes the script of one outbox, so it takes no patterns");
     if (!arguments_number(arguments, "from", 0, schema_version(), &from, error))
         return false;
     if (from > 0 && plan->lanes > 0)
@@ -50,15 +54,11 @@ static bool print(const struct arguments *arguments, const struct schema_plan *p
     return written;
 }
 
-static bool apply(const struct arguments *arguments, const struct schema_plan *plan, struct error *error)
+static bool migrate(const struct arguments *arguments, const struct db_config *database, void *plan,
+                    struct error *error)
 {
-    if (arguments_given(arguments, "from"))
-        return error_set(error, ERROR_USAGE,
-                         "--from goes with --print; otherwise the database says where it is");
-    if (arguments_given(arguments, "no-transaction"))
-        return error_set(error, ERROR_USAGE, "--no-transaction goes with --print");
     int from = 0;
-    struct db *db = db_connect(arguments_database(arguments), error);
+    struct db *db = db_connect(database, error);
     bool migrated = db != NULL && schema_migrate(db, plan, &from, error);
     db_close(db);
     if (!migrated) {
@@ -67,19 +67,34 @@ static bool apply(const struct arguments *arguments, const struct schema_plan *p
         return false;
     }
     int version = MAX_OF(from, schema_version());
+    struct buffer name = {0};
+    outbox_name_add(log_outbox(), &name);
+    buffer_add_text(&name, name.length > 0 ? ": " : "");
     if (arguments_switch(arguments, "json")) {
         cJSON *result = cJSON_CreateObject();
         json_add_int(result, "from", from);
         json_add_int(result, "version", version);
+        outbox_name_add_members(log_outbox(), result);
         json_print_line(result);
     } else if (from == 0) {
-        printf("Installed the outbox schema, version %d.\n", version);
+        printf("%sInstalled the outbox schema, version %d.\n", buffer_text(&name), version);
     } else if (from < version) {
-        printf("Upgraded the outbox schema from version %d to %d.\n", from, version);
+        printf("%sUpgraded the outbox schema from version %d to %d.\n", buffer_text(&name), from, version);
     } else {
-        printf("The outbox schema is up to date, at version %d.\n", version);
+        printf("%sThe outbox schema is up to date, at version %d.\n", buffer_text(&name), version);
     }
+    buffer_free(&name);
     return true;
+}
+
+static bool apply(const struct arguments *arguments, struct schema_plan *plan, struct error *error)
+{
+    if (arguments_given(arguments, "from"))
+        return error_set(error, ERROR_USAGE,
+                         "--from goes with --print; otherwise the database says where it is");
+    if (arguments_given(arguments, "no-transaction"))
+        return error_set(error, ERROR_USAGE, "--no-transaction goes with --print");
+    return outboxes_each(arguments, true, migrate, plan, error);
 }
 
 static bool run(const struct arguments *arguments, struct error *error)
@@ -92,7 +107,7 @@ static bool run(const struct arguments *arguments, struct error *error)
                      read_assignments(arguments, "set", "NAME=VALUE", strchr, &settings, error) &&
                      read_assignments(arguments, "grant", "ROLE=LEVEL", strrchr, &grants, error) &&
                      read_assignments(arguments, "revoke", "ROLE=LEVEL", strrchr, &revoked, error);
-    const struct schema_plan plan = {
+    struct schema_plan plan = {
         .lanes = (int)lanes,
         .settings = settings.item,
         .setting_count = settings.count,
@@ -119,8 +134,9 @@ const struct command command_migrate = {
         "It is safe to repeat, and to run twice at once. It waits at most a second for a lock on a table.",
     .examples = "outboxd migrate\n"
                 "outboxd migrate --grant app=writer --grant relay=publisher --set retention=30d\n"
+                "outboxd migrate --schema 'tenant_*'\n"
                 "outboxd migrate --print > V1__outbox.sql",
-    .uses = USES_DATABASE | USES_JSON,
+    .uses = USES_DATABASE | USES_PATTERNS | USES_JSON,
     .flags =
         (const struct flag[]){
             {"set", "NAME=VALUE", NULL, "Change a shared setting", FLAG_REPEATS},

@@ -1,5 +1,5 @@
+#include "../outboxes.h"
 #include "outboxd/base/log.h"
-#include "outboxd/cli/command.h"
 #include "outboxd/http/monitor.h"
 #include "outboxd/publisher/publisher.h"
 #include "outboxd/replay/replay.h"
@@ -16,10 +16,12 @@ static bool read_config(const struct arguments *arguments, struct publisher_conf
 {
     *config = (struct publisher_config){
         .database = arguments_database(arguments),
+        .patterns = *outboxes_patterns(),
         .nats = arguments_nats(arguments),
         .migrate = arguments_switch(arguments, "migrate"),
         .drain = arguments_switch(arguments, "drain"),
     };
+    config->patterns.installs = config->migrate;
     if (arguments_given(arguments, "timeout") && !config->drain)
         return error_set(error, ERROR_USAGE, "--timeout goes with --drain");
     return arguments_duration(arguments, "lease", 500, HOUR_MS, &config->lease_ms, error) &&
@@ -44,7 +46,7 @@ static bool start_monitor(const struct arguments *arguments, struct publisher *p
     *monitor =
         monitor_open(publisher_base(publisher), publisher_stats(publisher), &address, with_page, error);
     if (*monitor != NULL) {
-        publisher_add_job(publisher, &monitor_job, *monitor);
+        publisher_add_job(publisher, &monitor_job, *monitor, 0);
         log_info("serving %s at http://%s%s/",
                  with_page ? "the page, probes and metrics" : "probes and metrics",
                  *listen == ':' ? address.host : "", listen);
@@ -67,10 +69,8 @@ static bool run(const struct arguments *arguments, struct error *error)
     struct publisher *publisher = publisher_open(&config, error);
     if (publisher == NULL)
         return false;
-    struct replay_pace replay_pace = {0};
-    publisher_add_job(publisher, &replay_job, &replay_pace);
-    struct retention_pace retention_pace = {0};
-    publisher_add_job(publisher, &retention_job, &retention_pace);
+    publisher_add_job(publisher, &replay_job, NULL, sizeof(struct replay_pace));
+    publisher_add_job(publisher, &retention_job, NULL, sizeof(struct retention_pace));
     struct monitor *monitor = NULL;
     bool succeeded = start_monitor(arguments, publisher, &monitor, error) && publisher_run(publisher, error);
     monitor_close(monitor);
@@ -87,9 +87,10 @@ const struct command command_run = {
         "1 if parked events block some, and 3 on timeout.",
     .examples =
         "outboxd run --migrate\n"
+        "outboxd run --schema 'tenant_*'\n"
         "outboxd run --drain --timeout 1m\n"
         "outboxd run --database-url-file /run/secrets/db --nats-url tls://nats:4222 --drain-on-term 20s",
-    .uses = USES_DATABASE | USES_NATS,
+    .uses = USES_DATABASE | USES_PATTERNS | USES_NATS,
     .flags =
         (const struct flag[]){
             {"migrate", NULL, NULL, "Install or upgrade the schema first, if that is needed", FLAG_VARIABLE},
