@@ -9,6 +9,7 @@
 #include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
+#include "source.h"
 
 #include <inttypes.h>
 #include <poll.h>
@@ -44,7 +45,8 @@ struct reader {
     struct batch *batches, *filling;
     struct table *tables; /* in the order of their oids */
     size_t table_count;
-    cJSON *types; /* by oid, those that were announced for the next relation */
+    cJSON *types;       /* by oid, those that were announced for the next relation */
+    uint32_t partition; /* a relation that is not captured, and was announced since the last change */
     uint64_t salt;
 
     struct store_place resumed; /* as the session found it */
@@ -241,6 +243,7 @@ static void take_relation(struct reader *reader)
         free(table->announced);
         table->announced = cJSON_PrintUnformatted(columns);
     }
+    reader->partition = table == NULL ? relation->oid : 0;
     cJSON_Delete(columns);
     cJSON_Delete(reader->types);
     reader->types = cJSON_CreateObject();
@@ -263,11 +266,27 @@ static bool touch(struct reader *reader, struct table *table, struct error *erro
     return events_note_shape(&reader->filling->events, &table->shape, error) && confirm(reader, error);
 }
 
+/* The log announces a partition before its first change. One that was made and dropped between two looks at
+ * the catalog shows nowhere else, and its rows have gone with it. */
+static bool check_partition(struct reader *reader, const struct table *table, uint32_t partition,
+                            struct error *error)
+{
+    bool remains = true;
+    if (partition != 0 && table->shape.partitioned &&
+        !source_is_partition(reader->session->source, partition, table->oid, reader->xid, &remains, error))
+        return false;
+    if (!remains)
+        events_note(&reader->filling->events, "departed", &table->shape);
+    return true;
+}
+
 static bool take_change(struct reader *reader, struct error *error)
 {
     struct table *table = reader->skips ? NULL : find_table(reader, reader->message.oid);
+    uint32_t partition = reader->partition;
+    reader->partition = 0;
     return table == NULL ||
-           (touch(reader, table, error) &&
+           (touch(reader, table, error) && check_partition(reader, table, partition, error) &&
             events_add_change(&reader->filling->events, &table->shape, &reader->message, error) &&
             (!is_full(reader, 2) || hand_over(reader, error)));
 }
@@ -300,6 +319,7 @@ static bool truncate_table(struct reader *reader, const struct shape *shape, str
 
 static bool take_truncate(struct reader *reader, struct error *error)
 {
+    reader->partition = 0;
     for (size_t i = 0; !reader->skips && i < reader->message.count; i++) {
         struct table *table = find_table(reader, pgoutput_truncated(&reader->message, i));
         if (table != NULL && !(touch(reader, table, error) && truncate_table(reader, &table->shape, error)))

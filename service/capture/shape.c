@@ -4,7 +4,6 @@
 #include "shape.h"
 
 #include "gap.h"
-#include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/capture/pgoutput.h"
@@ -15,8 +14,6 @@
 
 enum {
     NEVER_WIDE_BYTES = 16384,
-    VISIBLE_WAIT_MS = 5000,
-    VISIBLE_POLL_MS = 10,
 };
 
 /* A number that a column of the message may have. */
@@ -215,27 +212,6 @@ bool shape_read_present(struct shape *shape, const cJSON *entry, struct db *sour
     return finish(shape, error);
 }
 
-/* A commit is in the log before the catalog shows it: for a moment, or while it waits for a synchronous
- * standby. */
-static bool wait_until_visible(struct db *source, uint64_t xid, struct error *error)
-{
-    for (int64_t deadline_ms = clock_now_ms() + VISIBLE_WAIT_MS; clock_now_ms() < deadline_ms;) {
-        struct params params = {0};
-        int64_t visible = 0;
-        params_int(&params, (int64_t)xid);
-        if (!db_query_int(
-                source, "SELECT pg_catalog.pg_visible_in_snapshot($1, pg_catalog.pg_current_snapshot())::int",
-                &params, &visible, error))
-            return false;
-        if (visible != 0)
-            return true;
-        clock_sleep_ms(VISIBLE_POLL_MS);
-    }
-    return error_set(error, ERROR_UNAVAILABLE,
-                     "a transaction that changed a table's columns is still waiting for the source's "
-                     "synchronous standby");
-}
-
 static bool describe_logged(struct shape *shape, const cJSON *entry, struct db *source, const char *columns,
                             struct error *error)
 {
@@ -249,7 +225,8 @@ bool shape_read_logged(struct shape *shape, const cJSON *entry, struct db *sourc
     if (!describe_logged(shape, entry, source, columns, error))
         return false;
     if (!number_as_present(shape)) {
-        if (!wait_until_visible(source, xid, error) || !describe_logged(shape, entry, source, columns, error))
+        if (!source_await_visible(source, xid, error) ||
+            !describe_logged(shape, entry, source, columns, error))
             return false;
         number_by_history(shape,
                           shape->logged != NULL ? shape->logged : json_member(entry, "logged_columns"));

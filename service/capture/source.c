@@ -1,5 +1,6 @@
 #include "source.h"
 
+#include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
 #include "outboxd/base/text.h"
@@ -8,7 +9,11 @@
 
 #include <stdlib.h>
 
-#define CREATE_SLOT_MS (10 * 60 * 1000)
+enum {
+    CREATE_SLOT_MS = 10 * 60 * 1000,
+    VISIBLE_WAIT_MS = 5000,
+    VISIBLE_POLL_MS = 10,
+};
 
 struct db *source_connect(const struct db_config *config, struct error *error)
 {
@@ -118,6 +123,47 @@ bool source_end_lsn(struct db *source, uint64_t *lsn, struct error *error)
                                      "SELECT pg_catalog.set_config('synchronous_commit', 'local', true),"
                                      " pg_catalog.pg_logical_emit_message(true, 'outboxd', '')",
                                      NULL, error);
+}
+
+bool source_await_visible(struct db *source, uint64_t xid, struct error *error)
+{
+    for (int64_t deadline_ms = clock_now_ms() + VISIBLE_WAIT_MS; clock_now_ms() < deadline_ms;) {
+        struct params params = {0};
+        int64_t visible = 0;
+        params_int(&params, (int64_t)xid);
+        if (!db_query_int(
+                source, "SELECT pg_catalog.pg_visible_in_snapshot($1, pg_catalog.pg_current_snapshot())::int",
+                &params, &visible, error))
+            return false;
+        if (visible != 0)
+            return true;
+        clock_sleep_ms(VISIBLE_POLL_MS);
+    }
+    return error_set(error, ERROR_UNAVAILABLE,
+                     "a transaction that changed a table's definition is still waiting for the source's "
+                     "synchronous standby");
+}
+
+static bool ask_is_partition(struct db *source, uint32_t part, uint32_t table, bool *is, struct error *error)
+{
+    struct params params = {0};
+    int64_t count = 0;
+    params_int(&params, part);
+    params_int(&params, table);
+    bool asked = db_query_int(source,
+                              "SELECT pg_catalog.count(*) FROM pg_catalog.pg_partition_ancestors($1::oid) a "
+                              "WHERE a.relid = $2::oid",
+                              &params, &count, error);
+    *is = count > 0;
+    return asked;
+}
+
+bool source_is_partition(struct db *source, uint32_t part, uint32_t table, uint64_t xid, bool *is,
+                         struct error *error)
+{
+    return ask_is_partition(source, part, table, is, error) &&
+           (*is ||
+            (source_await_visible(source, xid, error) && ask_is_partition(source, part, table, is, error)));
 }
 
 static bool call_on_slot(struct db *source, const char *sql, const char *slot, int64_t *result,

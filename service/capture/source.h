@@ -25,6 +25,13 @@ cJSON *source_describe_plan(struct db *source, const cJSON *plan, bool by_name, 
 
 /* An LSN before which all that is visible by now has committed, and which a reader will reach. */
 bool source_end_lsn(struct db *source, uint64_t *lsn, struct error *error);
+/* A commit is in the log before the catalog shows it: for a moment, or while it waits for a synchronous
+ * standby. */
+bool source_await_visible(struct db *source, uint64_t xid, struct error *error);
+/* Whether what the transaction `xid` wrote to is still a partition of the table. */
+bool source_is_partition(struct db *source, uint32_t part, uint32_t table, uint64_t xid, bool *is,
+                         struct error *error);
+
 bool source_slot_is_read(struct db *source, const char *slot, bool *active, struct error *error);
 /* Waits for the transactions that are open on the source. */
 bool source_create_slot(struct db *source, const struct db_config *config, const char *slot, bool standby,

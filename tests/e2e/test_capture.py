@@ -222,13 +222,15 @@ def test_partitions_give_no_false_nulls_and_what_the_log_hides_is_a_problem(sour
             ("CREATE TABLE full_one (LIKE t); INSERT INTO full_one VALUES (31);"
              "ALTER TABLE t ATTACH PARTITION full_one FOR VALUES FROM (30) TO (40)", "a partition was attached"),
             ("ALTER TABLE t DETACH PARTITION full_one", "a partition was detached or dropped"),
+            ("CREATE TABLE brief PARTITION OF t DEFAULT; INSERT INTO t VALUES (99); DROP TABLE brief",
+             "a partition was detached or dropped"),
             ("ALTER TABLE t ALTER m TYPE int USING m + 1", "column m was rewritten"),
             ("ALTER TABLE t ADD filled int DEFAULT 7", "column filled was added with values")]:
         source.sql(sql)
         source.drain()
         assert source.status()["tables"][0]["untraced"] == problem, sql
         source.env.sql("SELECT outbox._captured_reconciled('public.t', clock_timestamp())")
-    assert source.payloads()[-1] == {"type": "deleted", "key": {"id": 11}, "before": None, "after": None}
+    assert source.payloads()[-2] == {"type": "deleted", "key": {"id": 11}, "before": None, "after": None}
 
 
 def test_columns_keep_their_numbers_and_secrets_stay_out_while_it_lags(source):
@@ -289,9 +291,22 @@ def test_transactions_arrive_whole_in_commit_order_with_their_size(source):
     assert not reader.logs(level="warn")
 
 
+def test_another_encoding_and_schema(lab, logical_postgres):
+    env = lab.env(migrate=False)
+    env.run("migrate", "--schema", "shop")
+    source = Source(lab, env, logical_postgres, encoding="LATIN1")
+    source.sql('CREATE TABLE "é" (id text PRIMARY KEY)')
+    source.pg.psql(source.run("capture", "é", "--print-setup", "--schema", "shop").stdout, database=source.database)
+    source.drain("é", "--schema", "shop")
+    source.sql("INSERT INTO é VALUES ('ß')")
+    source.drain("--schema", "shop")
+    assert source.one("SELECT pubname::text FROM pg_publication") == "outboxd_shop"
+    assert env.sql("SELECT aggregate_type, aggregate_id FROM shop.events") == [("public.é", "ß")]
+
+
 def test_a_second_copy_stands_by_and_a_frozen_one_is_fenced(source):
     source.accounts()
-    source.sql(f"ALTER ROLE {source.role} SET wal_sender_timeout = '2s';"
+    source.sql(f"ALTER ROLE {source.role} SET wal_sender_timeout = '3s';"
                "INSERT INTO accounts SELECT generate_series(1, 50), 9")
     first = source.follow(listen=True)
     second = source.follow(until="standing by", listen=True)
@@ -321,7 +336,7 @@ def test_it_outlasts_a_stalled_outbox_and_frees_the_log_when_its_tables_are_quie
     source = Source(lab, env, logical_postgres, env.database)
     source.accounts()
     assert "belongs to an outbox" in source.run("capture", "outbox.event", "--print-setup", code=2).stderr
-    source.sql(f"ALTER ROLE {source.role} SET wal_sender_timeout = '1500ms'")
+    source.sql(f"ALTER ROLE {source.role} SET wal_sender_timeout = '3s'")
     reader = source.follow(database_url=env.url(env.role("operator")))
     sender = source.slot("active_pid")
     open_writer, stall = source.connect(), env.connect()
@@ -330,7 +345,7 @@ def test_it_outlasts_a_stalled_outbox_and_frees_the_log_when_its_tables_are_quie
     source.sql("INSERT INTO accounts VALUES (2, 2)")
     before = source.one("SELECT pg_current_wal_lsn()::text")
     wait_until(lambda: source.one("SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
-                                  " AND now() - query_start > '2 s'"), "the store to have waited")
+                                  " AND now() - query_start > '3.5 s'"), "the store to have waited")
     assert source.slot(f"confirmed_flush_lsn < '{before}'")
     stall.rollback()
 

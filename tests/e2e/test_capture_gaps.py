@@ -1,6 +1,7 @@
 """`outboxd capture` never skips a change silently: it stops with the cause, and goes on only when told to."""
 
 import re
+import shutil
 
 import pytest
 
@@ -70,6 +71,9 @@ def test_a_running_capture_stops_too_and_doctor_status_and_metrics_say_so(source
     assert "has stopped: table public.accounts" in env.run("doctor", code=1).stdout
     source.drain("--skip-gap")
     assert "a gap was accepted" in env.run("doctor", code=1).stdout
+    source.sql("ALTER TABLE accounts REPLICA IDENTITY NOTHING")
+    source.drain()
+    assert "updates and deletes of public.accounts fail" in env.run("doctor", code=1).stdout
     env.sql("UPDATE outbox.capture_report SET seen_at = now() - interval '1 h'")
     assert "has had no reader for" in env.run("doctor", code=1).stdout
 
@@ -85,6 +89,8 @@ def test_a_copy_of_the_outbox_leaves_the_slot_alone_and_a_restored_one_stops(lab
     assert source.drain().json()["events"] == 1
     copy.run("confirm", "moved")
     assert "the outbox was restored" in copy.run("capture", "--drain", "--source-url", source.url, code=3).stderr
+    copy.close()
+    copy.pg.drop_database(copy.database)
     other = Source(lab, source.env, source.pg)
     assert "its own --name" in other.drain("--name", source.database, code=3).stderr
     assert "another database" in other.run("capture", "--drop", "--name", source.database, code=2).stderr
@@ -127,23 +133,42 @@ def test_crashes_repeat_nothing_and_a_restore_or_a_lost_slot_stops_it(lab, env):
     assert [c.id for c in changes(env)] == ["0", "1", "10", "12", "20", "22", "30"]
 
 
+def standby_with_slot(lab, source):
+    """From PostgreSQL 17 on the slot is synchronized. Before that, tools copy its file."""
+    primary = source.pg
+    primary.sql("SELECT pg_create_physical_replication_slot('standby', true)")
+    standby = lab.postgres(start=False, settings={
+        **LOGICAL, "hot_standby_feedback": "on", "primary_slot_name": "standby",
+        "primary_conninfo": f"host={primary.directory} port={primary.port} user=postgres dbname=postgres"})
+    primary.stop()
+    copy_tree(primary.data, standby.data)
+    (standby.data / "standby.signal").touch()
+    shutil.rmtree(standby.data / "pg_replslot/standby")
+    if primary.major_version >= 17:
+        shutil.rmtree(standby.data / "pg_replslot" / source.status()["slot"])
+    primary.start()
+    standby.start()
+
+    def is_synchronized():
+        primary.sql("SELECT pg_log_standby_snapshot()")
+        source.drain()
+        standby.wait_caught_up(primary)
+        standby.sql("SELECT pg_sync_replication_slots()")
+        return standby.sql("SELECT FROM pg_replication_slots WHERE synced AND NOT temporary")
+
+    if primary.major_version >= 17:
+        wait_until(is_synchronized, "the standby to have the slot")
+    return standby
+
+
 @pytest.mark.extra
 @pytest.mark.parametrize("diverges", [False, True])
 def test_a_failover_goes_on_unless_the_new_primary_lacks_a_captured_change(lab, env, diverges):
-    """The standby has the slot as a failover slot from PostgreSQL 17 on, and before that as a copy of its file."""
     primary = lab.postgres(settings={**LOGICAL, "wal_keep_size": "256MB"})
     source = Source(lab, env, primary)
     source.accounts()
     slot = source.status()["slot"]
-    assert primary.major_version < 17 or source.slot("failover")
-    standby = lab.postgres(start=False, settings=LOGICAL)
-    primary.stop()
-    copy_tree(primary.data, standby.data)
-    (standby.data / "standby.signal").touch()
-    standby.settings["primary_conninfo"] = f"host={primary.directory} port={primary.port} user=postgres"
-    standby.settings["hot_standby_feedback"] = "on"
-    primary.start()
-    standby.start()
+    standby = standby_with_slot(lab, source)
     insert(source, 1)
     standby.wait_caught_up(primary)
     standby.stop()

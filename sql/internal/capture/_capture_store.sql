@@ -1,7 +1,7 @@
 -- Stores changes together with the place in the log that follows them. A transaction of the source that needs several
 -- calls has them in one transaction here, and only the last gives stored_lsn. `commits` and `times` list its transactions.
 -- `notes` may have "keys" (see _capture_append), and by table what is "described", the "columns",
--- "rereads" and "truncated" xids.
+-- "rereads", "truncated" xids, and whether a partition has "departed".
 CREATE OR REPLACE FUNCTION @schema@._capture_store(
     name text, token bigint, stored_lsn pg_lsn, last_lsn pg_lsn, last_time bigint, types text[], ids text[],
     event_types text[], payloads text[], txids bigint[], commits bigint[], times timestamptz[], notes jsonb) RETURNS void
@@ -26,6 +26,9 @@ BEGIN
         FROM (SELECT DISTINCT ON (1) x.note ->> 'table' AS type, x.note -> 'columns' AS columns
               FROM jsonb_array_elements(notes -> 'columns') WITH ORDINALITY x (note, place) ORDER BY 1, x.place DESC) n
         WHERE t.aggregate_type = n.type AND t.capture = name AND t.logged_columns IS DISTINCT FROM n.columns;
+        UPDATE @schema@.captured t
+        SET untraced = 'a partition was detached or dropped', untraced_at = clock_timestamp(), untraced_xid = NULL
+        WHERE t.capture = name AND notes -> 'departed' @> jsonb_build_array(jsonb_build_object('table', t.aggregate_type));
         INSERT INTO @schema@.capture_reread (aggregate_type, key, repair)
         SELECT n."table", n.key, false FROM jsonb_to_recordset(notes -> 'rereads') n ("table" text, key text);
         UPDATE @schema@.captured t
