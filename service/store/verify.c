@@ -52,10 +52,12 @@ static bool read_finding(const struct rows *rows, int row, struct finding *findi
     int kind = rows_column(rows, "kind"), event_id = rows_column(rows, "event_id"),
         event_type = rows_column(rows, "event_type");
     int type = rows_column(rows, "aggregate_type"), id = rows_column(rows, "aggregate_id");
-    if (kind < 0 || event_id < 0 || event_type < 0 || type < 0 || id < 0)
+    int headers = rows_column(rows, "subject_headers");
+    if (headers < 0 || kind < 0 || event_id < 0 || event_type < 0 || type < 0 || id < 0)
         return error_set(error, ERROR_FAILED, "_verify_findings lacks a column. Run `outboxd migrate`");
     text_format_uuid((const uint8_t *)rows_text(rows, row, event_id), finding->event_id);
     finding->event_type = rows_text(rows, row, event_type);
+    finding->subject_headers = rows_text(rows, row, headers);
     finding->aggregate_type = rows_text(rows, row, type);
     finding->aggregate_id = rows_text(rows, row, id);
     return parse_verdict(rows_text(rows, row, kind), &finding->kind, error) &&
