@@ -44,6 +44,7 @@ CASES = {
     "emit": Case(EMIT),
     "new aggregate": Case("SELECT outbox.emit('new', $1, 'changed', $2)"),
     "with a header": Case(f"SELECT outbox.emit('order', $1, 'changed', $2, {TRACE}::jsonb)"),
+    "type with a dot": Case("SELECT outbox.emit('shop.order', $1, 'changed', $2)"),
     "with a key": Case("SELECT outbox.emit('order', $1, 'changed', $2, idempotency_key => 'k' || $1)"),
     "not prepared": Case(EMIT, prepared=False),
     "then RESET ALL": Case(EMIT, after="RESET ALL"),

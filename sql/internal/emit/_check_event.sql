@@ -4,13 +4,15 @@ CREATE OR REPLACE FUNCTION @schema@._check_event(aggregate_type text, aggregate_
 LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT @schema@._has_plain_names(aggregate_type, aggregate_id, event_type) THEN
-        PERFORM @schema@._check_names(aggregate_type, aggregate_id, event_type),
-                @schema@._refuse_forgery(aggregate_type, event_type);
+        PERFORM @schema@._check_names(aggregate_type, aggregate_id, event_type);
     END IF;
-    IF content_type IS NOT NULL THEN
+    IF @schema@._may_be_forged(aggregate_type, event_type) THEN
+        PERFORM @schema@._refuse_forgery(aggregate_type, event_type);
+    END IF;
+    IF content_type COLLATE "C" !~ '^[ -~]+$' OR octet_length(content_type) > 255 THEN
         PERFORM @schema@._check_name('content_type', content_type);
     END IF;
-    IF idempotency_key IS NOT NULL THEN
+    IF idempotency_key COLLATE "C" !~ '^[ -~]+$' OR octet_length(idempotency_key) > 255 THEN
         PERFORM @schema@._check_name('idempotency_key', idempotency_key);
     END IF;
     headers := CASE WHEN current_setting('@schema@.headers', true) <> '' THEN @schema@._with_default_headers(headers)

@@ -16,7 +16,7 @@ DECLARE
     own_id uuid;
 BEGIN
     IF content_type IS NOT NULL OR headers IS NOT NULL OR idempotency_key IS NOT NULL OR octet_length(body) > 1024
-       OR current_setting('@schema@.headers', true) <> ''
+       OR current_setting('@schema@.headers', true) <> '' OR @schema@._may_be_forged(aggregate_type, event_type)
        OR NOT @schema@._has_plain_names(aggregate_type, aggregate_id, event_type)
     THEN
         headers := @schema@._check_event(aggregate_type, aggregate_id, event_type, body, content_type, headers,
