@@ -194,6 +194,8 @@ PGconn *conninfo_connect(const struct db_config *config, bool dry, struct error 
             }
         }
     }
+    if (error->kind == ERROR_USAGE)
+        secret_name_origin(&config->url, error);
     secret_forget(&typed);
     secret_forget(&url);
     secret_forget(&password);

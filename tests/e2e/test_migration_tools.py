@@ -108,6 +108,7 @@ def write(project: Path, files: dict[str, str]) -> None:
 
 def test_each_tool_installs_what_migrate_does_and_keeps_its_own_transaction(lab, node_modules):
     assert RECIPES.keys() == TOOLS.keys()
+    assert "resolved" not in (REPO / "tests/migration_tools/package-lock.json").read_text(), "it names a registry"
     arguments = ["--set", "hold_consumers=a?:b%s$1", "--grant"]
     direct = lab.env(migrate=False)
     arguments.append(f"{direct.pg.create_role()}=writer")

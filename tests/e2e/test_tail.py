@@ -55,11 +55,26 @@ def test_only_strict_json_is_copied_into_a_line(env):
     assert [line["payload"] for line in lines[len(loose):]] == [json.loads(payload) for payload in strict]
 
 
+def test_all_that_emit_takes_for_json_comes_out_as_it_went_in(env):
+    payloads = [r'{"s":"\ud83d"}', r'"\ude00\ud83dx"', r'{"\u0000": 1, "\u0000": 2}', "9" * 400, f"[0.{'1' * 99}e-9]",
+                "[" * 1000 + "]" * 1000, json.dumps("é" * 100000, ensure_ascii=False), ' "\x7f" ']
+    name = "right\u202eleft"
+    for payload in payloads:
+        env.emit("order", name, payload=payload)
+    env.sql("SELECT outbox.emit_bytes('order', %s, 'e', '[1]', 'Application/LD+JSON; charset=utf-8')", [name])
+    env.drain()
+    env.js.js_publish("outbox.foreign", b"[2]")
+    env.js.js_publish("outbox.foreign", b"[" * 1001 + b"]" * 1001)
+    *lines, deep = env.run("tail", "--all", "--no-follow").stdout.splitlines()
+    assert [line.partition('"payload":')[2][:-1] for line in lines] == [*payloads, "[1]", "[2]"]
+    assert json.loads(lines[0])["aggregate_id"] == name and "payload_base64" in json.loads(deep)
+
+
 def test_a_mutated_payload_is_copied_exactly_if_a_strict_parser_takes_it(env):
     chance, payloads = random.Random(1), []
     alphabet = b'01.-+eE"\\uz,:[]{} \t\n\x0b'
     for _ in range(2000):
-        payload = bytearray(rb'{"a\"": [0, -1.5e+10, 20, true, null], "\u0041\\": "x 01"}')
+        payload = bytearray(rb'{"a\"": [0, -1.5e+10, 20, true, null], "\u0041\\": "x \ud83d01", "": {}}')
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(payload))
             payload[at:at + chance.randint(0, 1)] = chance.choices(alphabet, k=chance.randint(0, 1))
