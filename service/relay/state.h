@@ -39,9 +39,9 @@ TAILQ_HEAD(item_list, item);
 
 /* The items of a send lie together on their stream's list. The body may move `item` off it. */
 #define FOR_EACH_IN_SEND(each, first)                                                                        \
-    for (struct item *each = (first), *following;                                                            \
-         each != NULL && (following = (struct item *)relay_next_in_batch(&each->shown), true);               \
-         each = following)
+    for (struct item * (each) = (first), *following;                                                         \
+         (each) != NULL && (following = (struct item *)relay_next_in_batch(&(each)->shown), true);           \
+         (each) = following)
 
 /* Exists while it has items, is active, or has a change that is not written. */
 struct aggregate {

@@ -115,7 +115,7 @@ def npm(it: Round) -> None:
 
 def serial(it: Round) -> None:
     """The loop's rate does not depend on its length, so it gets fewer events."""
-    backlog = it.rig.kept(it.rig.backlog, max(1000, it.events // 4), 1)
+    backlog = it.rig.kept(it.rig.backlog, it.events // 2, 1)
     for nodes, name, awaited in (1, "one node", 10_000), (3, "three nodes", 3000):
         with it.rig.broker(nodes) as nats:
             bare = awaited / float(tool("serial", nats.leader().url if nodes > 1 else nats.url, awaited, PAYLOAD))
