@@ -1,5 +1,5 @@
 /* The checks of what verify, erase and reconcile have left open. */
-#include "checkup.h"
+#include "check_mirrors.h"
 
 static void check_verify(struct checkup *checkup, const cJSON *verify)
 {
@@ -44,6 +44,7 @@ void check_audits(struct checkup *checkup, const cJSON *status)
     const cJSON *each;
     check_verify(checkup, json_member(status, "verify"));
     check_erasure(checkup, json_member(status, "erasure"));
+    check_mirrors(checkup, json_member(status, "mirrors"));
     cJSON_ArrayForEach (each, json_member(status, "reconcile")) {
         if (!json_bool(each, "ok"))
             checkup_warn(checkup, CHECK_AUDITS,
