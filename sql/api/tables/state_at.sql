@@ -42,3 +42,21 @@ BEGIN
     RETURN live;
 END
 $$;
+
+-- The same for a table that is given by name, which may be a captured one. That is answered from its events alone, at
+-- a time of the source's clock, and raises where they do not suffice.
+CREATE OR REPLACE FUNCTION @schema@.state_at("table" text, key anycompatible, at timestamptz) RETURNS jsonb
+-- No SET clause, so that a tracked table's name is read under the caller's search_path.
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    IF @schema@._captured_type("table") IS NULL OR EXISTS (
+        SELECT FROM pg_catalog.pg_trigger t WHERE t.tgname OPERATOR(pg_catalog.=) '@schema@_track'
+          AND t.tgrelid OPERATOR(pg_catalog.=) pg_catalog.to_regclass("table")) THEN
+        RETURN @schema@.state_at("table"::pg_catalog.regclass, key, at);
+    ELSIF pg_catalog.pg_typeof(key) OPERATOR(pg_catalog.=) 'pg_catalog.record'::pg_catalog.regtype THEN
+        RETURN @schema@._captured_state("table", pg_catalog.json_agg(e.value)::pg_catalog.text, at)
+        FROM pg_catalog.json_each(pg_catalog.to_json(key)) e;
+    END IF;
+    RETURN @schema@._captured_state("table", pg_catalog.concat(key), at);
+END
+$$;
