@@ -23,8 +23,8 @@ void relay_add_lane(struct relay *relay, int lane, int64_t now_us)
         stream_close(relay, id, relay->streams[id].down, now_us);
     relay->lanes[lane] = (struct lane){
         .state = LANE_NEW, .gained = ++relay->gains, .item_count = relay->lanes[lane].item_count};
-    for (int id = 0; id < RELAY_STREAMS_MAX; id++)
-        relay->readings[lane][id] = (struct reading){.until = RELAY_NEVER};
+    for (int id = 0; id < relay->stream_top; id++)
+        relay->readings[id][lane] = (struct reading){.until = RELAY_NEVER};
     relay->lane_top = MAX_OF(relay->lane_top, lane + 1);
     relay->query_stale = true;
 }
@@ -54,7 +54,7 @@ bool plan_checkpoints(struct relay *relay)
 void relay_take_checkpoint(struct relay *relay, int lane, int stream, int64_t stream_seq)
 {
     if (!relay->query_stale)
-        relay->readings[lane][stream].read_to = stream_seq;
+        relay->readings[stream][lane].read_to = stream_seq;
 }
 
 void end_checkpoints(struct relay *relay)
@@ -74,7 +74,7 @@ bool new_lanes_need_checkpoints(const struct relay *relay)
 
 static bool is_unread(const struct relay *relay, int lane, int id)
 {
-    const struct reading *reading = &relay->readings[lane][id];
+    const struct reading *reading = &relay->readings[id][lane];
     return relay->lanes[lane].state == LANE_NEW && relay->lanes[lane].has_checkpoints &&
            reading->read_to < reading->until;
 }
@@ -89,7 +89,7 @@ static int64_t near_from(const struct relay *relay, int id)
     int64_t furthest = !stream->open && any_lane_is(relay, LANE_SERVED) ? stream->highest : 0;
     for (int lane = 0; lane < relay->lane_top; lane++) {
         if (is_unread(relay, lane, id))
-            furthest = MAX_OF(furthest, relay->readings[lane][id].read_to);
+            furthest = MAX_OF(furthest, relay->readings[id][lane].read_to);
     }
     return furthest - (int64_t)relay->limits.batch * NEAR_BATCHES;
 }
@@ -109,7 +109,7 @@ bool new_lanes_cover(const struct relay *relay, struct relay_check *check)
     int64_t from = near_from(relay, check->stream);
     bool any = false;
     for (int lane = 0; lane < relay->lane_top; lane++) {
-        int64_t read_to = relay->readings[lane][check->stream].read_to;
+        int64_t read_to = relay->readings[check->stream][lane].read_to;
         if (is_unread(relay, lane, check->stream) && read_to >= from) {
             cover(check, lane);
             check->read_from = MIN_OF(check->read_from, read_to);
@@ -129,7 +129,7 @@ bool new_lanes_advance(struct relay *relay, const struct relay_check *check, int
 {
     bool complete = true;
     for (int lane = 0; lane < relay->lane_top; lane++) {
-        struct reading *reading = &relay->readings[lane][check->stream];
+        struct reading *reading = &relay->readings[check->stream][lane];
         bool covered = relay_check_covers(check, lane) && relay->lanes[lane].gained <= check->gains;
         if (covered && is_unread(relay, lane, check->stream)) {
             reading->read_to = check->stopped_at > 0 ? check->stopped_at : last_seq;
@@ -152,7 +152,7 @@ static bool may_be_served(struct relay *relay, int lane, int64_t now_us)
         if (unread && stream->open)
             return false;
         any_open = any_open || stream->open;
-        would_delay = would_delay || (unread && relay->readings[lane][id].read_to < near_from(relay, id));
+        would_delay = would_delay || (unread && relay->readings[id][lane].read_to < near_from(relay, id));
     }
     if (!any_open)
         return false;

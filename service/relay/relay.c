@@ -39,13 +39,13 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
 {
     REQUIRE(limits->items <= 65536 && limits->batch <= limits->items &&
             limits->max_active <= limits->items / 2);
-    struct relay *relay = memory_zeroed(1, sizeof *relay);
+    struct relay *relay = memory_map(sizeof *relay);
     relay->limits = relay->full = *limits;
     relay->free_message = free_message;
     for (relay->bucket_mask = 1; relay->bucket_mask < (size_t)limits->items;)
         relay->bucket_mask = relay->bucket_mask * 2 + 1;
     map_workspace(relay);
-    relay->readings = memory_map(RELAY_LANES_MAX * sizeof *relay->readings);
+    relay->readings = memory_map(RELAY_STREAMS_MAX * sizeof *relay->readings);
     relay->doubts = memory_map((size_t)limits->items * sizeof *relay->doubts);
     TAILQ_INIT(&relay->unused);
     TAILQ_INIT(&relay->live);
@@ -54,12 +54,6 @@ struct relay *relay_create(const struct relay_limits *limits, relay_free_message
     TAILQ_INIT(&relay->aggregates);
     TAILQ_INIT(&relay->active);
     TAILQ_INIT(&relay->changes);
-    for (size_t i = 0; i < RELAY_STREAMS_MAX; i++) {
-        TAILQ_INIT(&relay->streams[i].turns);
-        TAILQ_INIT(&relay->streams[i].pending);
-        TAILQ_INIT(&relay->streams[i].in_flight);
-        relay->streams[i].doubt_from = relay->streams[i].unlisted_from = RELAY_NEVER;
-    }
     return relay;
 }
 
@@ -71,9 +65,9 @@ void relay_destroy(struct relay *relay)
     for (int stream = 1; stream < relay->stream_top; stream++)
         free(relay->streams[stream].groups);
     memory_unmap(relay->doubts, (size_t)relay->full.items * sizeof *relay->doubts);
-    memory_unmap(relay->readings, RELAY_LANES_MAX * sizeof *relay->readings);
+    memory_unmap(relay->readings, RELAY_STREAMS_MAX * sizeof *relay->readings);
     memory_unmap(relay->items, relay->workspace_bytes);
-    free(relay);
+    memory_unmap(relay, sizeof *relay);
 }
 
 bool relay_set_share(struct relay *relay, int share)

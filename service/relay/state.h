@@ -184,7 +184,7 @@ struct relay {
     struct lane lanes[RELAY_LANES_MAX];
     int lane_top; /* above every lane ever owned */
     uint64_t gains;
-    struct reading (*readings)[RELAY_STREAMS_MAX]; /* by lane */
+    struct reading (*readings)[RELAY_LANES_MAX]; /* by stream */
     struct stream streams[RELAY_STREAMS_MAX];
     int stream_top;
     int next_stream;

@@ -1,9 +1,24 @@
 /* When a stream is open, which sends are in doubt, and what its next check must do. */
 #include "state.h"
 
+/* The streams above stream_top are left untouched, and so cost no memory. */
+static void add_stream(struct relay *relay)
+{
+    int id = relay->stream_top++;
+    struct stream *stream = &relay->streams[id];
+    TAILQ_INIT(&stream->turns);
+    TAILQ_INIT(&stream->pending);
+    TAILQ_INIT(&stream->in_flight);
+    stream->doubt_from = stream->unlisted_from = RELAY_NEVER;
+    for (int lane = 0; lane < relay->lane_top; lane++)
+        relay->readings[id][lane] = (struct reading){.until = RELAY_NEVER};
+}
+
 void relay_use_stream(struct relay *relay, int id, bool in_use)
 {
     REQUIRE(id > 0 && id < RELAY_STREAMS_MAX);
+    while (relay->stream_top <= id)
+        add_stream(relay);
     struct stream *stream = &relay->streams[id];
     if (stream->groups == NULL) {
         stream->groups = memory_zeroed(GROUPS, sizeof *stream->groups);
@@ -15,7 +30,6 @@ void relay_use_stream(struct relay *relay, int id, bool in_use)
     if (stream->in_use != in_use)
         stream_close(relay, id, false, 0);
     stream->in_use = in_use;
-    relay->stream_top = MAX_OF(relay->stream_top, id + 1);
 }
 
 /* Takes the stream's doubts up to this number off the list. */
