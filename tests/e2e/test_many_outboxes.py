@@ -180,5 +180,9 @@ def test_the_page_shows_one_outbox_and_offers_the_others(lab):
                "the first outbox")
     browser.evaluate("(list => { list.value = 't_b'; list.onchange(); })(document.getElementById('outboxes'))")
     wait_until(lambda: browser.evaluate("document.title") == "t_b · outboxd", "the other outbox")
+    event_id = env.one("SELECT t_b.emit('order', 1, 'placed', '{}')")
+    browser.evaluate(f"(form => {{ form.event_id.value = '{event_id}'; form.requestSubmit(); }})(document.forms[0])")
+    wait_until(lambda: "in schema t_b" in browser.text("#found"), "the look-up")
+    assert browser.text("#found code").endswith(" --schema t_b") and browser.text("#found code").count("--schema") == 1
     assert browser.console() == []
     assert publisher.get("/page.json?outbox=t_c").status == 404
