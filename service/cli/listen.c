@@ -7,7 +7,7 @@
 bool listen_open(const struct arguments *arguments, struct probes **probes, struct error *error)
 {
     const char *listen = arguments_text(arguments, "listen");
-    struct http_address address;
+    struct http_address address = {0};
     *probes = NULL;
     if (listen == NULL || strcasecmp(listen, "off") == 0)
         return true;

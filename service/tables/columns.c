@@ -140,11 +140,23 @@ bool columns_match_key(struct pair *pair, struct error *error)
         pair->target.key[i] = pair->source.key[i]->twin;
     if (same)
         return true;
-    struct buffer key = {0};
+    const char *present = json_text(pair->target.description, "primary_key");
+    struct buffer key = {0}, sql = {0};
+    bool has_columns = true;
     pair_add_key(&key, &pair->source, "");
-    error_set(error, ERROR_USAGE, "%s must have the primary key (%s), as %s has", pair->title.data,
-              buffer_text(&key), pair->source.name.data);
+    buffer_printf(&sql, ". There, run: ALTER TABLE %s ", pair->target.name.data);
+    if (present != NULL)
+        buffer_printf(&sql, "DROP CONSTRAINT %s, ", present);
+    for (size_t i = 0; has_columns && i < pair->source.key_count; i++) {
+        const struct column *own = pair->source.key[i]->twin;
+        has_columns = own != NULL;
+        buffer_printf(&sql, "%s%s%s", i > 0 ? ", " : "ADD PRIMARY KEY (", has_columns ? own->quoted : "",
+                      i + 1 == pair->source.key_count ? ")" : "");
+    }
+    error_set(error, ERROR_USAGE, "%s must have the primary key (%s), as %s has%s", pair->title.data,
+              buffer_text(&key), pair->source.name.data, has_columns ? sql.data : "");
     buffer_free(&key);
+    buffer_free(&sql);
     return false;
 }
 

@@ -5,6 +5,7 @@ SELECT json_build_object(
     -- hashtextextended depends on the encoding and the byte order.
     'hashing', concat_ws(' ', getdatabaseencoding(), hashtextextended('the same text everywhere', 0)),
     'layout', (SELECT {{layout}} FROM (SELECT $1::oid) own (oid)),
+    'primary_key', (SELECT quote_ident(c.conname) FROM pg_constraint c WHERE c.conrelid = $1::oid AND c.contype = 'p'),
     'columns', json_agg(json_build_object(
         'name', a.attname,
         'quoted', quote_ident(a.attname),

@@ -185,6 +185,17 @@ def test_a_copy_keeps_its_name_when_its_table_is_renamed_or_swapped(lab, env):
     assert copy.sql("SELECT first FROM mine WHERE id = 3") == [("a4",)] and copy.reconcile().json()["ok"]
 
 
+def test_a_moved_key_stops_it_and_leaves_the_copy_in_doubt_until_it_is_repaired(lab, env):
+    copy = start(lab, env, "code text", "'a'")
+    env.sql("INSERT INTO t VALUES (2, 'b'); DELETE FROM t WHERE id = 1;"
+            "ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (code); SELECT outbox.track('t')")
+    assert "ADD PRIMARY KEY (code)" in obey(copy, code=2)
+    copy.mirror()
+    assert "key was changed" in copy.status()[0]["doubt"] and copy.reconcile("--repair").json()["extra"] == 1
+    copy.catch_up()
+    copy.assert_equal()
+
+
 def test_a_replica_identity_serves_as_the_key(lab, env):
     env.sql("CREATE TABLE t (code text NOT NULL, v int); CREATE UNIQUE INDEX by_code ON t (code);"
             "ALTER TABLE t REPLICA IDENTITY USING INDEX by_code; INSERT INTO t VALUES ('a', 1), ('b', 2)")

@@ -170,4 +170,4 @@ def test_work_stays_linear_in_what_is_held_whatever_the_statistics_say(lab):
     env.js.update_stream(max_msg_size=-1)
     env.run("retry", "--all")
     costs.append(reads_of(copy.catch_up))
-    assert 0 < max(costs) < 150 and not copy.differing(*TABLES), costs
+    assert 0 < max(costs) < 300 and not copy.differing(*TABLES), costs

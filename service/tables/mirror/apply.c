@@ -47,6 +47,7 @@ struct writer {
     struct group groups[GROUPS_MAX];
     size_t group_count;
     int64_t first_seq, last_seq; /* in the stream, for errors */
+    bool met_other_key;
 
     /* The row at hand. SQL's NULL is given, with a NULL start. */
     struct form form;
@@ -116,7 +117,7 @@ static bool add_cell(struct writer *writer, const struct field *field, struct sl
     buffer_add_text(&writer->cells, writer->cells.length == 0 ? "{" : ",");
     if (value.start == NULL) {
         buffer_add_text(&writer->cells, "NULL");
-        return field->own->key_place == 0;
+        return true;
     }
     if (field->json) {
         slice_add_element(&writer->cells, value.start, (size_t)(value.end - value.start));
@@ -133,18 +134,23 @@ static bool add_cell(struct writer *writer, const struct field *field, struct sl
 static bool write_cells(struct writer *writer, struct error *error)
 {
     const struct shape *shape = writer->form.shape;
-    size_t keys = 0;
-    bool fine = true;
     buffer_clear(&writer->cells);
-    for (size_t i = 0; fine && i < shape->field_count; i++) {
-        if (writer->form.given[i]) {
-            fine = add_cell(writer, &shape->fields[i], writer->values[i]);
-            keys += shape->fields[i].own->key_place > 0;
-        }
+    for (size_t i = 0; i < shape->field_count; i++) {
+        if (writer->form.given[i] && !add_cell(writer, &shape->fields[i], writer->values[i]))
+            return error_set(error, ERROR_FAILED, "it has a malformed value");
     }
     buffer_add_text(&writer->cells, "}");
-    return (fine && keys == writer->copy->pair.target.key_count) ||
-           error_set(error, ERROR_FAILED, "it lacks part of the copy's key, or has a malformed value");
+    return true;
+}
+
+static bool has_key(const struct writer *writer)
+{
+    const struct shape *shape = writer->form.shape;
+    size_t keys = 0;
+    for (size_t i = 0; i < shape->field_count; i++)
+        keys +=
+            writer->form.given[i] && shape->fields[i].own->key_place > 0 && writer->values[i].start != NULL;
+    return keys == writer->copy->pair.target.key_count;
 }
 
 /* The pieces of a statement, each a list with a separator before every item. */
@@ -354,7 +360,9 @@ static bool write_row(struct writer *writer, const struct change **changes, size
         if (!take_values(writer, change, error) || (is_last && !write_cells(writer, error)))
             return error_wrap(error, "cannot apply the message at stream sequence %" PRId64 " to %s",
                               change->stream_seq, writer->copy->pair.title.data);
-        if (is_last && !add_row(writer, change, error))
+        if (is_last && !has_key(writer))
+            writer->met_other_key = true;
+        else if (is_last && !add_row(writer, change, error))
             return false;
     }
     return true;
@@ -415,6 +423,7 @@ static bool write_copy(struct writer *writer, const struct change *changes, cons
     size_t count = 0;
     writer->first_seq = INT64_MAX;
     writer->last_seq = 0;
+    writer->met_other_key = false;
     for (const struct change *change = changes; change < end; change++) {
         writer->first_seq = MIN_OF(writer->first_seq, change->stream_seq);
         writer->last_seq = MAX_OF(writer->last_seq, change->stream_seq);
@@ -431,7 +440,11 @@ static bool write_copy(struct writer *writer, const struct change *changes, cons
             count = 0;
         }
     }
-    return fine && flush(writer, error);
+    return fine && flush(writer, error) &&
+           (!writer->met_other_key ||
+            report_doubt(writer->copy,
+                         "events from before the table's key was changed do not say which row they are about",
+                         NULL, NULL, error));
 }
 
 bool apply_changes(struct session *session, const struct batch *batch, struct error *error)

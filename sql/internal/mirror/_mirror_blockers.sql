@@ -12,7 +12,7 @@ RETURNS TABLE (blocker bigint, parked text)
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
     -- How many ids one call may pass over.
-    budget bigint := 200000;
+    budget bigint := 60000;
     stream_ids smallint[];
     -- After a loss, a stream's sequences no longer tell what has been read.
     in_era boolean;
