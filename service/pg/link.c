@@ -12,11 +12,14 @@ enum {
     /* After this long in a statement, the link that listens no longer counts as hearing. */
     LATE_MS = 40,
     UNUSED_MS = 30000,
+    /* A link for whatever has waited gathers the plans of every schema, and closing it frees them. */
+    OVERFLOW_LIFE_MS = 60000,
+    OVERFLOW_UNUSED_MS = 500,
 };
 
 static bool is_first(const struct link *link)
 {
-    return link == link->pool->links;
+    return link == &link->pool->links[LINK_FOR_QUICK];
 }
 
 int64_t pool_pause_ms(int *failures)
@@ -91,10 +94,12 @@ static void become_idle(struct link *link)
 {
     link->state = LINK_IDLE;
     link->late = false;
+    bool worn =
+        link == &link->pool->links[LINK_FOR_SLOW] && clock_now_ms() - link->opened_ms >= OVERFLOW_LIFE_MS;
     if (is_first(link))
         event_del(link->timer);
     else
-        timer_start_ms(link->timer, UNUSED_MS);
+        timer_start_ms(link->timer, worn ? OVERFLOW_UNUSED_MS : UNUSED_MS);
 }
 
 static void pump(struct link *link)
@@ -118,7 +123,8 @@ static void pump(struct link *link)
         rows_free(rows);
         return;
     }
-    async->cost_us = MAX_OF(async->cost_us / 2, link->pool->answered_us - link->sent_us);
+    if (STAILQ_FIRST(&async->calls)->done != NULL)
+        async->cost_us = (3 * async->cost_us + link->pool->answered_us - link->sent_us) / 4;
     user_answered(async, rows, &error);
 }
 
@@ -234,6 +240,7 @@ void link_open(struct link *link)
     struct outbox_name before =
         log_set_outbox((struct outbox_name){.database = link->pool->config->database});
     link->state = LINK_OPENING;
+    link->opened_ms = clock_now_ms();
     link->generation = link->pool->generation;
     task_start(link->pool->tasks, TASK_CONNECTION, open_work, open_done, link);
     log_set_outbox(before);

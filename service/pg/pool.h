@@ -11,6 +11,15 @@
 #include <semaphore.h>
 #include <sys/queue.h>
 
+enum {
+    /* It listens, and PostgreSQL holds notifications back during a statement. A lone outbox has only this
+     * one. */
+    LINK_FOR_QUICK,
+    LINK_FOR_TASKS, /* their calls, and `prepare` */
+    LINK_FOR_SLOW,  /* and for whatever has waited */
+    LINK_FOR_BLOCKED,
+};
+
 struct call {
     STAILQ_ENTRY(call) next;
     struct async_db *async;
@@ -45,7 +54,7 @@ struct async_db {
     struct calls calls;
     struct link *link;        /* that runs its first call, or its `prepare` */
     int64_t waiting_since_us; /* for a link, or 0 */
-    int64_t cost_us;          /* the longest of its recent statements */
+    int64_t cost_us;          /* the average time of its recent calls from the loop */
     int64_t blocked_until_ms; /* it has lately met a lock, or failed */
     struct event *refuse, *retry;
 };
@@ -61,7 +70,7 @@ struct link {
     } state;
     struct db *db;
     struct async_db *user; /* NULL if nobody waits for the statement any more */
-    int64_t sent_us;
+    int64_t opened_ms, sent_us;
     bool late;
     uint64_t generation; /* the pool's, when a task took the link */
     struct event *readable, *writable, *timer;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    WATCH_AFTER_MS = 50,
+    WATCH_AFTER_MS = 20,
     /* By then the relay has noted each long transaction, and only scans in order to see one end. */
     WATCH_WRITERS_AFTER_MS = 1000,
     WRITERS_MAX = 64,

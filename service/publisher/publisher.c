@@ -9,6 +9,8 @@
 enum {
     /* A step of the process takes time for each outbox, so those that are only requested are gathered. */
     GATHER_US = 10000,
+    /* Among many, a relay is woken no sooner, or each lone event would be followed by dozens of polls. */
+    RELAY_PAUSE_US = 8000,
 };
 
 static void on_wake(evutil_socket_t socket, short what, void *argument)
@@ -22,6 +24,14 @@ static void on_wake(evutil_socket_t socket, short what, void *argument)
 static int64_t earlier(int64_t us, int64_t ms)
 {
     return ms != RELAY_NEVER && ms * 1000 < us ? ms * 1000 : us;
+}
+
+static int64_t relay_time_us(const struct outbox *outbox, int64_t now_us)
+{
+    if (outbox->idle.watched)
+        return RELAY_NEVER;
+    int64_t wake_us = relay_wake_time(outbox->relay);
+    return outbox->publisher->many && wake_us > now_us ? MAX_OF(wake_us, now_us + RELAY_PAUSE_US) : wake_us;
 }
 
 /* Returns when it must be called again, in microseconds. */
@@ -41,7 +51,7 @@ static int64_t step_outbox(struct outbox *outbox, int64_t now_us)
         if (!streams_may_be_stray(outbox))
             home_step(outbox, now_ms);
         int64_t streams_ms = streams_step(outbox, now_ms);
-        wake_us = earlier(outbox->idle.watched ? RELAY_NEVER : relay_wake_time(outbox->relay), streams_ms);
+        wake_us = earlier(relay_time_us(outbox, now_us), streams_ms);
         wake_us = earlier(wake_us, background_step(outbox, now_ms));
     }
     /* Last, since the others may request a heartbeat. */
