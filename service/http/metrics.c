@@ -184,7 +184,9 @@ static void write_status_age(struct scrape *scrape)
 static const cJSON *status_part(const struct scrape *scrape)
 {
     const struct metrics_input *input = scrape->input;
-    return input->status_age_ms <= METRICS_STALE_MS ? json_member(input->status, scrape->metric->part) : NULL;
+    return input->status_age_ms <= METRICS_STALE_MS + input->grace_ms
+               ? json_member(input->status, scrape->metric->part)
+               : NULL;
 }
 
 static void add_member(struct scrape *scrape, const cJSON *object)

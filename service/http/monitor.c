@@ -130,9 +130,14 @@ static int64_t status_age_ms(const struct view *view)
     return clock_now_ms() - view->status_at_ms;
 }
 
+static int64_t grace_ms(const struct view *view)
+{
+    return view->monitor->stats->many ? JOB_IDLE_PAUSE_MS : 0;
+}
+
 static const cJSON *fresh_status(const struct view *view)
 {
-    return status_age_ms(view) <= METRICS_STALE_MS ? view->status : NULL;
+    return status_age_ms(view) <= METRICS_STALE_MS + grace_ms(view) ? view->status : NULL;
 }
 
 static void on_tick(evutil_socket_t unused, short what, void *argument)
@@ -188,8 +193,8 @@ static int answer_metrics(void *argument, struct buffer *body)
     size_t count = 0;
     const struct view *view;
     TAILQ_FOREACH (view, &monitor->views, next)
-        inputs[count++] =
-            (struct metrics_input){view->stats, view->status, status_age_ms(view), monitor->started_wall_us};
+        inputs[count++] = (struct metrics_input){view->stats, view->status, status_age_ms(view),
+                                                 monitor->started_wall_us, grace_ms(view)};
     if (monitor->stats->many)
         metrics_print_many(inputs, count, monitor->started_wall_us, body);
     else

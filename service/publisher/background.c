@@ -1,10 +1,6 @@
 /* Runs an outbox's background jobs. */
 #include "outbox.h"
 
-enum {
-    IDLE_PAUSES = 5
-};
-
 static void work(void *argument)
 {
     struct background_job *job = argument;
@@ -48,7 +44,7 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
         /* A job that has shortened its pause has work to do. */
         bool rests = job->pause_ms == job->kind->pause_ms && outbox_is_idle(outbox, now_ms) &&
                      (job->kind->is_awaited == NULL || !job->kind->is_awaited(job->run.argument));
-        int64_t job_ms = job->ended_ms + job->pause_ms * (rests ? IDLE_PAUSES : 1);
+        int64_t job_ms = job->ended_ms + (rests ? JOB_IDLE_PAUSE_MS : job->pause_ms);
         if (!is_in_scope(outbox, job->kind)) {
             job->pause_ms = 0;
         } else if (now_ms < job_ms) {

@@ -9,7 +9,10 @@ enum {
     /* By then the relay has noted each long transaction, and only scans in order to see one end. */
     WATCH_WRITERS_AFTER_MS = 1000,
     WRITERS_MAX = 64,
-    IDLE_AFTER_MS = 3000,
+    QUIET_AFTER_MS = 3000,
+    LONE_MS = QUIET_AFTER_MS + 1000,
+    /* The relay begins its idle wait after a second. */
+    IDLE_WAIT_AFTER_MS = 1100,
     /* For outboxes whose writers will not notify, and for the others. */
     POLL_MS = 40,
     POLL_NOTIFIED_MS = 1000,
@@ -40,10 +43,24 @@ static void set_watched(struct outbox *outbox, int64_t after_ms)
         arm(outbox->database, now_ms + (is_urgent(outbox) ? POLL_MS : POLL_NOTIFIED_MS));
 }
 
+static void take_activity(struct outbox *outbox, int64_t for_ms)
+{
+    int64_t now_ms = clock_now_ms();
+    if (outbox_is_quiet(outbox, now_ms))
+        outbox->idle.lone_until_ms = now_ms + LONE_MS;
+    outbox->idle.watched = false;
+    outbox->idle.moved_ms = MAX_OF(outbox->idle.moved_ms, now_ms + for_ms);
+}
+
+void idle_take_mark(struct outbox *outbox)
+{
+    take_activity(outbox, 0);
+}
+
 void idle_end(struct outbox *outbox, int64_t for_ms)
 {
-    outbox->idle.watched = false;
-    outbox->idle.moved_ms = MAX_OF(outbox->idle.moved_ms, clock_now_ms() + for_ms);
+    take_activity(outbox, for_ms);
+    outbox->idle.lone_until_ms = 0;
 }
 
 static void take_last(struct outbox *outbox, int64_t last)
@@ -52,7 +69,7 @@ static void take_last(struct outbox *outbox, int64_t last)
         return;
     outbox->idle.last = last;
     outbox->idle.notified = false;
-    idle_end(outbox, 0);
+    take_activity(outbox, 0);
 }
 
 void idle_take_position(struct outbox *outbox, int64_t last, bool idle_wait)
@@ -68,7 +85,7 @@ void idle_take_scan(struct outbox *outbox, const struct scan_summary *summary, i
     struct idle *idle = &outbox->idle;
     take_last(outbox, summary->last);
     if (rows > 0)
-        idle_end(outbox, 0);
+        take_activity(outbox, 0);
     idle->watched = false;
     idle->writers = summary->after.count;
     idle->newest_writer = 0;
@@ -78,10 +95,23 @@ void idle_take_scan(struct outbox *outbox, const struct scan_summary *summary, i
         set_watched(outbox, WATCH_WRITERS_AFTER_MS);
 }
 
+bool outbox_is_quiet(const struct outbox *outbox, int64_t now_ms)
+{
+    return outbox->publisher->many && now_ms - outbox->idle.moved_ms >= QUIET_AFTER_MS &&
+           outbox->publisher->shutdown.state == SHUTDOWN_NONE;
+}
+
 bool outbox_is_idle(const struct outbox *outbox, int64_t now_ms)
 {
-    return outbox->publisher->many && now_ms - outbox->idle.moved_ms >= IDLE_AFTER_MS &&
-           outbox->publisher->shutdown.state == SHUTDOWN_NONE;
+    return outbox_is_quiet(outbox, now_ms) ||
+           (now_ms < outbox->idle.lone_until_ms && outbox->publisher->shutdown.state == SHUTDOWN_NONE);
+}
+
+int64_t idle_wake_ms(const struct outbox *outbox, int64_t now_ms)
+{
+    const struct idle *idle = &outbox->idle;
+    int64_t wake_ms = idle->moved_ms + IDLE_WAIT_AFTER_MS;
+    return idle->listening && !idle->notified && wake_ms > now_ms ? wake_ms : RELAY_NEVER;
 }
 
 static bool has_moved(const struct idle *idle, const cJSON *position, const cJSON *running)

@@ -11,10 +11,11 @@ struct database;
 struct outbox;
 
 struct idle {
-    int64_t last;     /* position */
-    int64_t moved_ms; /* when that changed, or there was other work */
+    int64_t last;          /* position */
+    int64_t moved_ms;      /* when that changed, or there was other work */
+    int64_t lone_until_ms; /* the first events after a quiet time leave it idle until then */
     bool watched;
-    bool notified; /* writers will notify */
+    bool listening, notified; /* writers can notify, and will */
     /* The transactions that could still commit a position up to `last`. */
     int writers;
     int64_t newest_writer;
@@ -30,10 +31,15 @@ struct watch {
 /* What the relay's queries have shown. */
 void idle_take_position(struct outbox *outbox, int64_t last, bool idle_wait);
 void idle_take_scan(struct outbox *outbox, const struct scan_summary *summary, int rows);
+void idle_take_mark(struct outbox *outbox);
 /* It has other work, and polls for at least this long. */
 void idle_end(struct outbox *outbox, int64_t for_ms);
-/* Whether nothing has happened for some seconds, so that heartbeats, checks and jobs can be rarer. */
+/* Whether nothing has happened for some seconds. */
+bool outbox_is_quiet(const struct outbox *outbox, int64_t now_ms);
+/* Quiet, or nearly, so that heartbeats and jobs can be rarer. */
 bool outbox_is_idle(const struct outbox *outbox, int64_t now_ms);
+/* When the relay of a watched outbox must step, in order to have writers notify. */
+int64_t idle_wake_ms(const struct outbox *outbox, int64_t now_ms);
 
 void watch_open(struct database *database);
 /* Notifications may have been missed, so all are read now. */

@@ -55,7 +55,8 @@ void outbox_add(struct database *database, const char *schema)
         log_error("%s", publisher->shutdown.unserved.text);
         return;
     }
-    struct outbox *outbox = memory_zeroed(1, sizeof *outbox);
+    /* Most of it is room for streams that it will never have. */
+    struct outbox *outbox = memory_map(sizeof *outbox);
     outbox->publisher = publisher;
     outbox->database = database;
     outbox->schema = memory_copy_text(schema);
@@ -120,5 +121,5 @@ void outbox_free(struct outbox *outbox)
     topology_free(outbox->topology);
     buffer_free(&outbox->scratch);
     free(outbox->schema);
-    free(outbox);
+    memory_unmap(outbox, sizeof *outbox);
 }

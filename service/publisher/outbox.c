@@ -102,6 +102,7 @@ static bool is_node_to_blame(const struct outbox *failing, int64_t now_ms)
         STAILQ_FOREACH (stream, &outbox->stream_list, next)
             stream->routine_ms = 0;
     }
+    publisher_wake(publisher);
     return false;
 }
 

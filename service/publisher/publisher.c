@@ -29,7 +29,7 @@ static int64_t earlier(int64_t us, int64_t ms)
 static int64_t relay_time_us(const struct outbox *outbox, int64_t now_us)
 {
     if (outbox->idle.watched)
-        return RELAY_NEVER;
+        return earlier(RELAY_NEVER, idle_wake_ms(outbox, now_us / 1000));
     int64_t wake_us = relay_wake_time(outbox->relay);
     return outbox->publisher->many && wake_us > now_us ? MAX_OF(wake_us, now_us + RELAY_PAUSE_US) : wake_us;
 }
@@ -71,7 +71,7 @@ static void write_gauges(struct outbox *outbox)
 
 static void shed_memory(struct outbox *outbox, int64_t now_ms)
 {
-    bool idle = outbox_is_idle(outbox, now_ms);
+    bool idle = outbox_is_quiet(outbox, now_ms);
     if (idle && !outbox->has_shed) {
         relay_shed_memory(outbox->relay);
         buffer_free(&outbox->scratch);

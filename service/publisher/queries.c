@@ -192,7 +192,9 @@ void queries_start(struct outbox *outbox, const struct relay_query *query)
     /* The outbox is not watched meanwhile, so that a lock which holds it up does not fail the watch of all.
      */
     outbox->idle.watched = false;
-    if (query->kind != QUERY_LAST_POSITION && query->kind != QUERY_SCAN && query->kind != QUERY_FLOORS)
+    if (query->kind == QUERY_MARK)
+        idle_take_mark(outbox);
+    else if (query->kind != QUERY_LAST_POSITION && query->kind != QUERY_SCAN && query->kind != QUERY_FLOORS)
         idle_end(outbox, query->kind == QUERY_ISOLATE ? RETRIES_MS : 0);
     outbox->query_is_idle_wait = query->idle_wait;
     outbox->query_kind = query->kind;

@@ -37,6 +37,7 @@ static bool check_or_migrate(void *argument, struct db *db, struct error *error)
 static void on_up(void *argument, bool listening)
 {
     struct outbox *outbox = argument;
+    outbox->idle.listening = listening;
     relay_allow_idle_wait(outbox->relay, listening);
     session_restart(outbox);
     outbox_step(outbox);

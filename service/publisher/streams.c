@@ -7,8 +7,8 @@ enum {
     API_NO_LEADER = 10008, /* "JetStream system temporarily unavailable" */
     ROUTINE_BUSY_MS = 1000,
     ROUTINE_IDLE_MS = 3000,
-    /* How much later an idle outbox among many checks a stream that has passed. */
-    IDLE_DELAY_MS = 12000,
+    /* How much later a quiet outbox among many checks a stream that has passed. */
+    IDLE_DELAY_MS = 27000,
     ROUTINE_DENIED_MS = 60000,
     RETRY_FIRST_MS = 100,
     RETRY_MOST_MS = 2000,
@@ -302,7 +302,7 @@ static struct relay_check plan_check(const struct outbox_stream *stream)
 
 static int64_t routine_time_ms(const struct outbox_stream *stream, int64_t now_ms)
 {
-    bool rests = stream->routine_ms != 0 && outbox_is_idle(stream->outbox, now_ms);
+    bool rests = stream->routine_ms != 0 && outbox_is_quiet(stream->outbox, now_ms);
     return stream->routine_ms + (rests ? IDLE_DELAY_MS : 0);
 }
 

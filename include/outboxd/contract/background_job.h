@@ -7,6 +7,8 @@
 #include "outboxd/nats/broker.h"
 #include "outboxd/pg/async_db.h"
 
+#define JOB_IDLE_PAUSE_MS 60000
+
 struct job_run {
     void *argument;
     struct async_db *async;
@@ -25,7 +27,7 @@ struct job_kind {
     const char *name; /* for the log */
     enum job_scope scope;
     /* Between runs. It also runs at once when the publisher comes into scope, and after
-     * outbox._raise_revision(). An idle outbox among many pauses five times as long. */
+     * outbox._raise_revision(). An idle outbox among many pauses for JOB_IDLE_PAUSE_MS. */
     int64_t pause_ms;
     bool (*work)(struct job_run *run);
     /* On the loop, after each run. May be NULL. */

@@ -14,6 +14,7 @@ struct metrics_input {
     const cJSON *status; /* the last outbox.status(), or NULL */
     int64_t status_age_ms;
     int64_t started_wall_us;
+    int64_t grace_ms; /* beyond METRICS_STALE_MS, where figures are read seldom */
 };
 
 void metrics_print(const struct metrics_input *input, struct buffer *out);

@@ -8,7 +8,9 @@
 #include <strings.h>
 
 enum {
-    HOUR_MS = 3600000
+    HOUR_MS = 3600000,
+    /* An idle outbox renews its lease four times in its length, and hundreds of them add up. */
+    LEASE_OF_MANY_MS = 12000,
 };
 
 static bool read_config(const struct arguments *arguments, struct publisher_config *config,
@@ -24,7 +26,9 @@ static bool read_config(const struct arguments *arguments, struct publisher_conf
     config->patterns.installs = config->migrate;
     if (arguments_given(arguments, "timeout") && !config->drain)
         return error_set(error, ERROR_USAGE, "--timeout goes with --drain");
-    return arguments_duration(arguments, "lease", 500, HOUR_MS, &config->lease_ms, error) &&
+    config->lease_ms = LEASE_OF_MANY_MS;
+    bool long_lease = patterns_are_many(&config->patterns) && !arguments_given(arguments, "lease");
+    return (long_lease || arguments_duration(arguments, "lease", 500, HOUR_MS, &config->lease_ms, error)) &&
            arguments_duration(arguments, "ack-timeout", 100, HOUR_MS, &config->ack_timeout_ms, error) &&
            arguments_duration(arguments, "timeout", 1, 168 * HOUR_MS, &config->drain_timeout_ms, error) &&
            arguments_duration(arguments, "drain-on-term", 0, 24 * HOUR_MS, &config->drain_on_term_ms, error);
@@ -98,7 +102,7 @@ const struct command command_run = {
             {"timeout", "DURATION", "10m", "The longest that --drain waits", 0},
             {"drain-on-term", "DURATION", "0", "On SIGTERM, first drain for at most this long",
              FLAG_VARIABLE},
-            {"lease", "DURATION", "5s", "How long lanes stay with a publisher that has gone silent",
+            {"lease", "DURATION", "5s", "How long lanes stay with a silent publisher; 12s with patterns",
              FLAG_VARIABLE},
             {"ack-timeout", "DURATION", "2s", "How long to wait for an acknowledgement", FLAG_VARIABLE},
             {"listen", "ADDRESS", HTTP_LISTEN_DEFAULT, "Where to serve probes and metrics, or off",
