@@ -20,7 +20,7 @@ spec:
           restartPolicy: Always
           image: registry.example/outboxd:0.1.0
           imagePullPolicy: IfNotPresent
-          args: [run, --lease=5s, --drain-on-term=20s]
+          args: [run, --drain-on-term=20s]
           env:
             - {name: OUTBOXD_DATABASE_URL_FILE, value: /etc/outboxd/secrets/database/url}
             - {name: OUTBOXD_LISTEN, value: "0.0.0.0:9477"}

@@ -122,7 +122,7 @@ groups:
 
       - alert: OutboxdStatusStale
         expr: |
-          outboxd_lanes_held > 0 unless outboxd_status_age_seconds < 30
+          outboxd_lanes_held > 0 unless outboxd_status_age_seconds < 90
         for: 5m
         labels: {severity: warning}
         annotations:

@@ -39,6 +39,7 @@ migration:
   database: {existingSecret: owner}
   lanes: 32
 logLevel: debug
+lease: 6s
 ui: true
 listen: {host: "::", port: 9000}
 extraArgs: [--ack-timeout=5s]

@@ -95,7 +95,7 @@ def test_image_comes_from_the_users_registry(api, registry, image, expected):
 def test_page_is_open_to_the_cluster_only_when_asked(api):
     for ui, flags in {False: [], True: ["--ui-local"], "cluster": ["--ui"]}.items():
         args = container_of(objects(api, {**REQUIRED, "ui": ui})["Deployment", "outboxd"])["args"]
-        assert args == ["run", "--lease=5s", *flags]
+        assert args == ["run", *flags]
 
 
 def test_patterns_go_to_the_commands_that_take_them_and_the_schema_to_the_rest(api):

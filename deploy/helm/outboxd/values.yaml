@@ -94,7 +94,8 @@ migration:
 
 # Settings of each publisher, in the Deployment or as a sidecar.
 logLevel: info
-lease: 5s
+# Such as 5s. The program's default when empty, which is longer with `schemas` or `databases`.
+lease: ""
 # The read-only page, which has no login. true: for `kubectl port-forward` only. cluster: for all who reach the port.
 ui: false
 listen:

@@ -175,7 +175,10 @@ readinessProbe:
 {{/* `outboxd run`. The workload's args are added to the usual ones. */}}
 {{- define "outboxd.publisherContainer" -}}
 {{- $values := .root.Values -}}
-{{- $args := list "run" (print "--lease=" $values.lease) -}}
+{{- $args := list "run" -}}
+{{- with $values.lease -}}
+{{- $args = append $args (print "--lease=" .) -}}
+{{- end -}}
 {{- with $values.ui -}}
 {{- $args = append $args (eq (toString .) "cluster" | ternary "--ui" "--ui-local") -}}
 {{- end -}}
