@@ -21,6 +21,7 @@ class Certs:
         self.ca = directory / "ca.crt"
         self._ca_key = directory / "ca.key"
         run(["openssl", "req", "-x509", *_NEW_KEY, "-subj", f"/CN=test authority {secrets.token_hex(4)}",
+             "-addext", "keyUsage=critical,keyCertSign",  # Python 3.13 trusts no authority without it
              "-keyout", self._ca_key, "-out", self.ca])
 
     def issue(self, common_name: str = "localhost", names: str = "DNS:localhost,IP:127.0.0.1") -> Identity:
