@@ -73,7 +73,7 @@ struct type type_parse(const char *text)
         long second = *rest == ',' ? strtol(rest + 1, NULL, 10) : 0;
         type.length = (int)MIN_OF(MAX_OF(first, 0), 100000000);
         type.scale = (int)MIN_OF(MAX_OF(second, -1000), 1000);
-        memmove(open, close + 1, strlen(close));
+        memmove(open, close + 1, strlen(close + 1) + 1);
     }
     if (is(&type, "bpchar"))
         snprintf(type.base, sizeof type.base, "character");

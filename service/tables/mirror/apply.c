@@ -405,7 +405,9 @@ static bool note_shortfalls(const struct writer *writer, const struct change **c
     ids = params_array(&params, ARRAY_TEXT);
     numbers = params_array(&params, ARRAY_INT8);
     for (int row = 0; row < rows_count(rows); row++) {
-        const struct change *change = changes[(size_t)rows_int(rows, row, 0) % count];
+        size_t place = (size_t)rows_int(rows, row, 0);
+        REQUIRE(place < count);
+        const struct change *change = changes[place];
         array_add_bytes(ids, change->id, strlen(change->id));
         array_add_int(numbers, change->seq);
         reason = reason != NULL ? reason : shortfall(writer->copy, change);

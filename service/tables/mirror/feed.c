@@ -81,11 +81,13 @@ static bool judge(struct session *session, const struct store_position *position
     const struct hole gap = {holes[0].first, holes[hole_count - 1].last};
     bool fine = rows != NULL && (rows_count(rows) == 0 || look_at_stream(session, feed, error));
     for (int row = 0; fine && row < rows_count(rows); row++) {
+        size_t place = (size_t)rows_int(rows, row, 0);
+        REQUIRE(place < count);
         bool needed = rows_bool(rows, row, 1);
         /* Limits take messages off the start. A hole further on is compaction, or a deliberate removal. */
         if (needed || (holes[0].last < feed->first_seq && !feed->only_compacts))
-            fine = report_gap(session, &session->copies[places[(size_t)rows_int(rows, row, 0) % count]],
-                              positions->stream, gap, needed, error);
+            fine =
+                report_gap(session, &session->copies[places[place]], positions->stream, gap, needed, error);
     }
     rows_free(rows);
     return fine;

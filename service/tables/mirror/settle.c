@@ -104,8 +104,11 @@ static bool find_held_rows(const struct settling *settling, size_t home, struct 
     struct rows *rows = state_query(settling->session, home, "held_rows", &params, error);
     if (rows == NULL)
         return false;
-    for (int row = 0; row < rows_count(rows); row++)
-        find(settling, batch->changes[(size_t)rows_int(rows, row, 0) % batch->count].tx)->stored = true;
+    for (int row = 0; row < rows_count(rows); row++) {
+        size_t place = (size_t)rows_int(rows, row, 0);
+        REQUIRE(place < batch->count);
+        find(settling, batch->changes[place].tx)->stored = true;
+    }
     rows_free(rows);
     return true;
 }
