@@ -185,6 +185,20 @@ def test_a_copy_keeps_its_name_when_its_table_is_renamed_or_swapped(lab, env):
     assert copy.sql("SELECT first FROM mine WHERE id = 3") == [("a4",)] and copy.reconcile().json()["ok"]
 
 
+def test_a_copy_from_0_1_0_keeps_its_place_and_is_altered_only_if_it_is_as_the_mirror_makes_them(lab, env):
+    copy = start(lab, env, "v int", "1")
+    as_0_1_0 = ("DROP TABLE outboxd_mirror_held, outboxd_mirror_tx, outboxd_mirror_wait;"
+                "ALTER TABLE outboxd_mirror DROP copy, DROP created, DROP named, DROP columns, DROP team")
+    copy.sql(as_0_1_0)
+    env.sql("ALTER TABLE t RENAME TO renamed")
+    assert copy.reconcile().json()["ok"] and copy.mirror().json()["events"] == 0
+    env.sql("ALTER TABLE renamed RENAME TO t; ALTER TABLE t ADD w int; UPDATE t SET w = 2")
+    assert copy.catch_up()["events"] == 1 and copy.is_equal() and [each["ok"] for each in copy.status()] == [True]
+    copy.sql(f"{as_0_1_0}; ALTER TABLE t ALTER v SET NOT NULL")
+    env.sql("ALTER TABLE t ADD x int")
+    assert "ADD COLUMN x integer" in obey(copy)
+
+
 def test_a_moved_key_stops_it_and_leaves_the_copy_in_doubt_until_it_is_repaired(lab, env):
     copy = start(lab, env, "code text", "'a'")
     env.sql("INSERT INTO t VALUES (2, 'b'); DELETE FROM t WHERE id = 1;"

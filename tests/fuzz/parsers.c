@@ -1,5 +1,6 @@
 /* libFuzzer's entry for the parsers and encoders. The first byte picks one; each check is a property
  * that must hold for any input. */
+#include "../../service/tables/types.h"
 #include "outboxd/base/clock.h"
 #include "outboxd/base/json.h"
 #include "outboxd/base/memory.h"
@@ -235,11 +236,28 @@ static void topology(const char *text)
     topology_free(parsed);
 }
 
+/* Two types, with | between them. The widest of two akin ones holds both, and is no text of theirs. */
+static void column_types(const char *text)
+{
+    struct buffer first = {0};
+    buffer_add(&first, text, strcspn(text, "|"));
+    const struct type a = type_parse(first.data),
+                      b = type_parse(text + first.length + (text[first.length] != '\0'));
+    REQUIRE(type_holds(&a, &a) && type_is_akin(&a, &b) == type_is_akin(&b, &a));
+    REQUIRE(!type_holds(&a, &b) || !type_may_round(&a, &b));
+    if (type_is_akin(&a, &b) && strcmp(a.base, b.base) != 0) {
+        struct type widest = type_parse(type_widest(&a, &b));
+        widest.array = a.array;
+        REQUIRE(type_cast_name(&widest) != NULL && type_holds(&widest, &a) && type_holds(&widest, &b));
+    }
+    buffer_free(&first);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static void (*const targets[])(const char *) = {
-        header_value, subject,   header_block, reply,   nats_urls,   database_url,  times,
-        identifiers,  printable, topology,     fetched, json_syntax, url_parameters};
+        header_value, subject,   header_block, reply,   nats_urls,   database_url,   times,
+        identifiers,  printable, topology,     fetched, json_syntax, url_parameters, column_types};
     struct buffer text = {0};
     if (size == 0)
         return 0;
