@@ -84,6 +84,8 @@ static bool work(struct job_run *run)
     struct retention_totals totals = {0};
     struct pruner pruner = {.store = store_on_async(run->async), .in_publisher = true, .totals = &totals};
     bool succeeded = pruner_plan(&pruner, &run->error) && prune(&pruner, run);
+    /* The tracked tables need a look about as often, and only by the leader. */
+    succeeded = succeeded && store_look_at_tables(pruner.store, &run->error);
     pruner_free(&pruner);
     return succeeded;
 }

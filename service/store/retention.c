@@ -13,6 +13,11 @@ bool store_prune_plan(struct store store, struct prune_plan *plan, struct error 
                       error);
 }
 
+bool store_look_at_tables(struct store store, struct error *error)
+{
+    return store_call(store, "_look_at_tables", NULL, NULL, error);
+}
+
 bool store_prune_report(struct store store, int64_t revision, const cJSON *stream, const cJSON *consumers,
                         bool *more, struct error *error)
 {

@@ -9,7 +9,9 @@ CREATE TABLE @schema@.table_memory (
     -- The name under which it is expected. Another table of that name has taken its place.
     known_as       text COLLATE "C" NOT NULL,
     -- Its choice of columns when it was untracked.
-    former_choice  jsonb
+    former_choice  jsonb,
+    -- Its name at the last look.
+    seen_as        text COLLATE "C"
 ) WITH (fillfactor = 50);
 
 -- Spans of time in which a table's rows may have changed without an event. At most one of a table is not cleared.

@@ -83,3 +83,56 @@ def test_an_answer_does_not_change_while_writers_go_on(env):
             assert env.one("SELECT sum((outbox.state_at('accounts', n, %s) ->> 'balance')::int)"
                            " FROM generate_series(1, 60) n", [start], reader) == 6000
     assert changes(env)
+
+
+def test_it_never_shows_half_a_transaction(lab):
+    env = lab.env(pg=lab.postgres(settings={"track_commit_timestamp": "on"}))
+    make_accounts(env, 2)
+    for commit_times in (True, False):
+        before = [balance_at(env, id, now(env)) for id in (1, 2)]
+        writer = env.connect()
+        writer.execute("UPDATE accounts SET balance = balance - 10 WHERE id = 1")
+        midway = now(env)
+        writer.execute("UPDATE accounts SET balance = balance + 10 WHERE id = 2")
+        uncommitted = now(env)
+        writer.commit()
+        assert [balance_at(env, id, midway) for id in (1, 2)] == before
+        assert [balance_at(env, id, now(env)) for id in (1, 2)] == [before[0] - 10, before[1] + 10]
+        if commit_times:
+            assert [balance_at(env, id, uncommitted) for id in (1, 2)] == before
+            env.sql("ALTER SYSTEM SET track_commit_timestamp = off")
+            env.close()
+            env.pg.restart()
+
+
+def test_it_does_not_answer_across_a_change_that_left_no_trace(env):
+    make_accounts(env, 2)
+    env.sql("UPDATE accounts SET balance = 40 WHERE id = 1")
+    early = now(env)
+    env.sql("SELECT outbox.track('accounts')")
+    unsure = now(env)
+    env.sql("ALTER TABLE accounts ALTER balance TYPE numeric USING balance * 100")
+    rewritten = now(env)
+    for step in ("unnoticed", "backfilled", "accepted"):
+        assert balance_at(env, 1, early) == 40
+        for id, at in [(2, early), (1, unsure), (2, unsure), (1, rewritten)]:
+            with pytest.raises(psycopg.errors.NoDataFound, match="without events"):
+                balance_at(env, id, at)
+        if step == "unnoticed":
+            env.run("backfill", "accounts")
+        else:
+            assert [balance_at(env, id, now(env)) for id in (1, 2)] == [4000, 10000]
+            env.sql("SELECT outbox.accept_untraced('accounts', 'backfilled')")
+
+
+def test_a_repair_or_a_wide_row_does_not_tell_what_was_before_it(env):
+    env.sql("""CREATE TABLE accounts (id int PRIMARY KEY, balance numeric, note text);
+               INSERT INTO accounts VALUES (1, 1, ''), (3, 3, repeat('x', 600000)); SELECT outbox.track('accounts')""")
+    before = now(env)
+    for statement in ("SELECT outbox._repair_row('accounts', '{1}')", "SELECT outbox._repair_row('accounts', '{2}')",
+                      "UPDATE accounts SET balance = 4 WHERE id = 3"):
+        env.sql(statement)
+    for id, reason in (1, "without an event"), (2, "without an event"), (3, "no room"):
+        with pytest.raises(psycopg.errors.NoDataFound, match=reason):
+            balance_at(env, id, before)
+    assert [balance_at(env, id, now(env)) for id in (1, 2, 3)] == [1, None, 4]

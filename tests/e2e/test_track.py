@@ -1,6 +1,7 @@
 """outbox.track: which events a table's changes become."""
 
 import hashlib
+import json
 
 import psycopg
 import pytest
@@ -299,11 +300,121 @@ def test_serializable_writers_of_different_rows_do_not_conflict_in_the_outbox(en
     assert fold(changes(env)) == live_rows(env)
 
 
-def test_a_large_row_is_written_and_then_parked(env):
-    env.sql("CREATE TABLE t (id int PRIMARY KEY, v text); SELECT outbox.track('t')")
-    env.sql("INSERT INTO t VALUES (1, repeat('x', 3000000)), (2, 'small')")
+def test_a_row_that_fits_a_message_always_goes(env):
+    env.sql("""CREATE TABLE t (id int PRIMARY KEY, v text); SELECT outbox.track('t');
+               CREATE FUNCTION again() RETURNS trigger LANGUAGE plpgsql AS
+                   $$ BEGIN UPDATE t SET v = repeat('z', 600000) WHERE id = 1; RETURN NULL; END $$;
+               CREATE TRIGGER again AFTER UPDATE ON t FOR EACH ROW WHEN (NEW.v LIKE 'y%') EXECUTE FUNCTION again();
+               INSERT INTO t VALUES (1, repeat('x', 600000)), (2, repeat('x', 3000000))""")
+    env.sql("UPDATE t SET v = repeat('y', 600000) WHERE id = 1")
+    env.sql("DELETE FROM t WHERE id = 1")
     env.drain(code=1)
-    assert env.states() == {"parked": 1, "sent": 1}
+    assert env.states() == {"parked": 1, "sent": 4}
+    sent = [json.loads(message.data) for message in env.messages()]
+    assert [[row and row["v"][0] for row in (each["before"], each["after"])] for each in sent] == [
+        [None, "x"], [None, "y"], [None, "z"], ["z", None]]
+    assert sent[1]["before_sha256"] == sha('{"id":1,"v":"%s"}' % ("x" * 600000))[7:]
+
+
+def test_the_shape_gives_each_column_its_number_and_type_whatever_the_session_has_seen(env):
+    def shape(conn):
+        env.sql("UPDATE t SET id = id + 1", conn=conn)
+        conn.commit()
+        return env.one("SELECT convert_from(payload, 'UTF8')::json -> 'shape' FROM outbox.event ORDER BY id DESC LIMIT 1")
+
+    env.sql("""CREATE TABLE t (gone int, id int PRIMARY KEY, v numeric(10,2)) PARTITION BY LIST (id); ALTER TABLE t DROP gone;
+               CREATE TABLE part (v numeric(10,2), id int NOT NULL); ALTER TABLE t ATTACH PARTITION part DEFAULT;
+               SELECT outbox.track('t'); INSERT INTO t VALUES (1, 1)""")
+    writers = [env.connect(options=f"-c default_transaction_isolation={level}")
+               for level in ("read\\ committed", "repeatable\\ read")]
+    token = shape(writers[0])["table"]
+    for change, columns in [
+            ("ALTER v SET DEFAULT 1", {"v": [3, "numeric(10,2)"]}),
+            ("ALTER v TYPE numeric(14,2)", {"v": [3, "numeric(14,2)"]}),
+            ("RENAME v TO w", {"w": [3, "numeric(14,2)"]}),
+            ('ADD v varchar(3) COLLATE "POSIX"', {"w": [3, "numeric(14,2)"], "v": [4, "character varying(3)"]}),
+            ("DROP w", {"v": [4, "character varying(3)"]})]:
+        writers[1].execute("SELECT 1")
+        env.sql(f"BEGIN; ALTER TABLE t {change}; COMMIT")
+        for writer in writers[::-1] + writers:
+            assert shape(writer) == {"table": token, "columns": {"id": [2, "integer"], **columns}}, change
+
+
+def test_every_way_of_making_an_event_gives_the_same_bytes(env):
+    """The first event of a transaction, a later one, one that is held, and a snapshot."""
+    columns = {"n numeric": "1.50", "doc jsonb": """'{"a": null, "s": ",\\"pw\\":null"}'""", "nil jsonb": "'null'",
+               "list int[]": "'{1,NULL}'", "odd int[]": "'[0:0]={1}'", "at timestamptz": "'2026-02-01 10:00Z'",
+               "f float8": "'-0'", "raw json": "' null '"}
+    writer = env.connect(autocommit=True, options="-c TimeZone=Asia/Tokyo -c extra_float_digits=0")
+    for n, (column, value) in enumerate(columns.items()):
+        hidden = ["", ", exclude => '{pw}'", ", exclude => '{pw, pin}'"][n % 3]
+        env.sql(f"""CREATE TABLE t{n} (id int PRIMARY KEY, pw text DEFAULT 'x', {column} DEFAULT {value}, pin int, v int);
+                    SELECT outbox.track('t{n}' {hidden})""")
+        writer.execute(f"INSERT INTO t{n} (id) SELECT generate_series(1, 14)")
+        writer.execute(f"UPDATE t{n} SET v = 1")
+        env.sql(f"SELECT outbox._repair_row('t{n}', '{{1}}')")
+        images = env.sql("""SELECT DISTINCT regexp_replace(convert_from(payload, 'UTF8'),
+                                                           '.*"after":."id":\\d+|,"repair":true|"v":(1|null)', '', 'g')
+                            FROM outbox.event WHERE aggregate_type = %s""", [f"public.t{n}"])
+        assert len(images) == 1, images
+        assert ('"pw":"x"' in images[0][0], "json_nulls" in images[0][0]) == (not hidden, "null'" in value.replace(" ", ""))
+    assert env.states() == {"pending": 29 * len(columns)}
+
+
+def test_held_changes_follow_savepoints_and_reach_the_outbox_however_the_table_is_written(env):
+    env.sql("""CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
+               CREATE TABLE accounts (id int PRIMARY KEY, parent int DEFAULT 1 REFERENCES parent ON DELETE CASCADE, v int)
+                   PARTITION BY RANGE (id);
+               CREATE TABLE low PARTITION OF accounts FOR VALUES FROM (0) TO (1000); SELECT outbox.track('accounts');
+               CREATE TABLE high PARTITION OF accounts DEFAULT;
+               CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                   UPDATE accounts SET v = -v WHERE id = NEW.id + 1;
+                   BEGIN DELETE FROM accounts WHERE id < 5; RAISE EXCEPTION 'no'; EXCEPTION WHEN raise_exception THEN END;
+                   RETURN NULL; END $$;
+               CREATE TRIGGER meddle AFTER UPDATE ON accounts FOR EACH ROW WHEN (NEW.v = 2 AND NEW.id % 50 = 0)
+                   EXECUTE FUNCTION meddle()""")
+    writer = env.connect()
+    for statement in ["INSERT INTO accounts (id, v) SELECT n, 1 FROM generate_series(1, 400) n",
+                      "INSERT INTO high (id, v) SELECT n, 1 FROM generate_series(1000, 1020) n",
+                      "SAVEPOINT s; DELETE FROM low; ROLLBACK TO s", "UPDATE accounts SET v = 2",
+                      "UPDATE accounts SET id = id + 2000 WHERE id < 30",
+                      "WITH gone AS (DELETE FROM low RETURNING *) INSERT INTO low SELECT * FROM gone",
+                      "DELETE FROM parent"]:
+        writer.execute(statement)
+        writer.commit()
+        assert fold(changes(env)) == live_rows(env), statement
+
+
+def test_track_and_untrack_give_up_instead_of_making_writers_queue(env):
+    make_accounts(env, 2, track=False)
+    env.connect().execute("UPDATE accounts SET balance = 1 WHERE id = 1")
+    impatient = env.connect(autocommit=True, options="-c deadlock_timeout=20ms -c statement_timeout=60s")
+    for call in ("track('accounts')", "untrack('accounts')", "track_schema('public')"):
+        with pytest.raises(psycopg.errors.LockNotAvailable, match="gave up waiting.*accounts"):
+            impatient.execute(f"SELECT outbox.{call}")
+
+
+def test_a_schema_is_tracked_with_the_reason_for_each_table_left_out(env):
+    owner = env.role("operator")
+    env.sql(f"CREATE SCHEMA shop AUTHORIZATION {owner}; CREATE TABLE shop.others (id int PRIMARY KEY)")
+    session = env.connect(owner, autocommit=True)
+    session.execute("""SET search_path = shop;
+        CREATE TABLE keyless (id int); CREATE TABLE skipped (id int PRIMARY KEY); CREATE VIEW seen AS SELECT 1;
+        CREATE TABLE whole (id int PRIMARY KEY) PARTITION BY LIST (id); CREATE TABLE part PARTITION OF whole DEFAULT;
+        CREATE TABLE users (id int PRIMARY KEY, secret text); SELECT outbox.track('users', exclude => '{secret}');
+        CREATE TABLE indexed (v int, code text NOT NULL); CREATE UNIQUE INDEX code ON indexed (code) INCLUDE (v);
+        ALTER TABLE indexed REPLICA IDENTITY USING INDEX code; INSERT INTO indexed VALUES (1, 'a')""")
+    rows = env.sql("""SELECT "table"::text, aggregate_type, left_out FROM outbox.track_schema('shop', '{skipped}')""",
+                   conn=session)
+    assert [type for _, type, _ in rows if type] == ["shop.indexed", "shop.users", "shop.whole"]
+    reasons = {table: reason for table, _, reason in rows if reason}
+    assert reasons.keys() == {"keyless", "others", "skipped"}
+    assert "no primary key" in reasons["keyless"] and "owner" in reasons["others"] and "skip" in reasons["skipped"]
+    env.run("backfill", "indexed")
+    session.execute("UPDATE indexed SET v = 2; INSERT INTO users VALUES (1, 'hunter2')")
+    assert [change[::4] for change in changes(env)] == [("a", {"v": 1, "code": "a"}), ("a", {"v": 2, "code": "a"}),
+                                                        ("1", {"id": 1})]
+    assert problems(env) == []
 
 
 def test_a_table_owners_code_never_runs_with_the_outbox_owners_rights(env):

@@ -19,6 +19,9 @@ enum step_result {
 };
 
 bool store_prune_plan(struct store store, struct prune_plan *plan, struct error *error);
+
+/* Records the untraced changes of the tracked tables that are due for a look. */
+bool store_look_at_tables(struct store store, struct error *error);
 bool store_prune_report(struct store store, int64_t revision, const cJSON *stream, const cJSON *consumers,
                         bool *more, struct error *error);
 bool store_prune_floors(struct store store, int64_t revision, const cJSON *reported, struct buffer *floors,

@@ -22,9 +22,11 @@ BEGIN
         PERFORM @schema@._note_untraced(span);
     END IF;
     -- The old value is kept where it is equal, so that a large one is not written again.
-    INSERT INTO @schema@.table_memory AS m VALUES (aggregate_type, fingerprint, now(), aggregate_type)
+    INSERT INTO @schema@.table_memory AS m (aggregate_type, fingerprint, looked_at, known_as, seen_as)
+    VALUES (aggregate_type, fingerprint, now(), aggregate_type, @schema@._table_name(entry.rel))
     ON CONFLICT ON CONSTRAINT table_memory_pkey DO UPDATE
-        SET fingerprint = CASE WHEN m.fingerprint = fingerprint THEN m.fingerprint ELSE fingerprint END, looked_at = now();
+        SET fingerprint = CASE WHEN m.fingerprint = fingerprint THEN m.fingerprint ELSE fingerprint END,
+            looked_at = now(), seen_as = excluded.seen_as;
     -- After a restore only the columns' names are left, so those on record must be recent.
     UPDATE @schema@.tracked t SET choice = choice
     WHERE t.aggregate_type = aggregate_type AND t.choice = entry.choice AND t.choice <> choice;
