@@ -320,9 +320,10 @@ def test_the_shape_gives_each_column_its_number_and_type_whatever_the_session_ha
     def shape(conn):
         env.sql("UPDATE t SET id = id + 1", conn=conn)
         conn.commit()
-        return env.one("SELECT convert_from(payload, 'UTF8')::json -> 'shape' FROM outbox.event ORDER BY id DESC LIMIT 1")
+        return json.loads(bytes(env.one("SELECT payload FROM outbox.event ORDER BY id DESC LIMIT 1")))["shape"]
 
-    env.sql("""CREATE TABLE t (gone int, id int PRIMARY KEY, v numeric(10,2)) PARTITION BY LIST (id); ALTER TABLE t DROP gone;
+    env.sql("""CREATE TABLE t (gone int, id int PRIMARY KEY, v numeric(10,2)) PARTITION BY LIST (id);
+               ALTER TABLE t DROP gone;
                CREATE TABLE part (v numeric(10,2), id int NOT NULL); ALTER TABLE t ATTACH PARTITION part DEFAULT;
                SELECT outbox.track('t'); INSERT INTO t VALUES (1, 1)""")
     writers = [env.connect(options=f"-c default_transaction_isolation={level}")
@@ -348,7 +349,8 @@ def test_every_way_of_making_an_event_gives_the_same_bytes(env):
     writer = env.connect(autocommit=True, options="-c TimeZone=Asia/Tokyo -c extra_float_digits=0")
     for n, (column, value) in enumerate(columns.items()):
         hidden = ["", ", exclude => '{pw}'", ", exclude => '{pw, pin}'"][n % 3]
-        env.sql(f"""CREATE TABLE t{n} (id int PRIMARY KEY, pw text DEFAULT 'x', {column} DEFAULT {value}, pin int, v int);
+        env.sql(f"""CREATE TABLE t{n} (id int PRIMARY KEY, pw text DEFAULT 'x', {column} DEFAULT {value},
+                                       pin int, v int);
                     SELECT outbox.track('t{n}' {hidden})""")
         writer.execute(f"INSERT INTO t{n} (id) SELECT generate_series(1, 14)")
         writer.execute(f"UPDATE t{n} SET v = 1")
@@ -357,19 +359,21 @@ def test_every_way_of_making_an_event_gives_the_same_bytes(env):
                                                            '.*"after":."id":\\d+|,"repair":true|"v":(1|null)', '', 'g')
                             FROM outbox.event WHERE aggregate_type = %s""", [f"public.t{n}"])
         assert len(images) == 1, images
-        assert ('"pw":"x"' in images[0][0], "json_nulls" in images[0][0]) == (not hidden, "null'" in value.replace(" ", ""))
+        assert ('"pw":"x"' in images[0][0]) == (not hidden)
+        assert ("json_nulls" in images[0][0]) == (value.strip("' ") == "null")
     assert env.states() == {"pending": 29 * len(columns)}
 
 
 def test_held_changes_follow_savepoints_and_reach_the_outbox_however_the_table_is_written(env):
     env.sql("""CREATE TABLE parent (id int PRIMARY KEY); INSERT INTO parent VALUES (1);
-               CREATE TABLE accounts (id int PRIMARY KEY, parent int DEFAULT 1 REFERENCES parent ON DELETE CASCADE, v int)
-                   PARTITION BY RANGE (id);
+               CREATE TABLE accounts (id int PRIMARY KEY, parent int DEFAULT 1 REFERENCES parent ON DELETE CASCADE,
+                                      v int) PARTITION BY RANGE (id);
                CREATE TABLE low PARTITION OF accounts FOR VALUES FROM (0) TO (1000); SELECT outbox.track('accounts');
                CREATE TABLE high PARTITION OF accounts DEFAULT;
                CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
                    UPDATE accounts SET v = -v WHERE id = NEW.id + 1;
-                   BEGIN DELETE FROM accounts WHERE id < 5; RAISE EXCEPTION 'no'; EXCEPTION WHEN raise_exception THEN END;
+                   BEGIN DELETE FROM accounts WHERE id < 5; RAISE EXCEPTION 'no';
+                   EXCEPTION WHEN raise_exception THEN END;
                    RETURN NULL; END $$;
                CREATE TRIGGER meddle AFTER UPDATE ON accounts FOR EACH ROW WHEN (NEW.v = 2 AND NEW.id % 50 = 0)
                    EXECUTE FUNCTION meddle()""")

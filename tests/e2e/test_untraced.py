@@ -76,14 +76,15 @@ def test_only_a_clean_reconcile_that_began_afterwards_clears_it(lab, env):
     copy.reconcile("--repair")
     copy.wait_equal()
     copy.reconcile()
-    assert problems(env).startswith("the copy another copy was last reconciled before")
+    assert "the copy another copy was last reconciled before" in problems(env) and "events: " not in problems(env)
     env.sql("SELECT outbox.accept_untraced('accounts', 'it is gone')")
     assert problems(env) == ""
 
 
 def test_a_publisher_records_a_change_so_that_undoing_it_does_not_hide_it(env):
     make_accounts(env, 1)
-    env.sql("ALTER TABLE accounts ADD d int DEFAULT 1; UPDATE outbox.table_memory SET looked_at = now() - interval '1h'")
+    env.sql("ALTER TABLE accounts ADD d int DEFAULT 1")
+    env.sql("UPDATE outbox.table_memory SET looked_at = now() - interval '1h'")
     env.start(database_url=env.url(env.role("publisher")))
     wait_until(lambda: env.sql("SELECT FROM outbox.journal WHERE action = 'untraced'"), "the journal's entry")
     env.sql("ALTER TABLE accounts DROP d")
@@ -97,7 +98,8 @@ def test_a_swapped_table_is_a_problem_whose_remedy_follows_the_new_one(lab, env)
     copy.fill()
     env.sql("ALTER TABLE accounts RENAME TO old")
     assert problems(env) == ""
-    env.sql("CREATE TABLE accounts (LIKE old INCLUDING ALL); INSERT INTO accounts TABLE old; SELECT outbox.track('old')")
+    env.sql("CREATE TABLE accounts (LIKE old INCLUDING ALL); INSERT INTO accounts TABLE old")
+    env.sql("SELECT outbox.track('old')")
     assert "another one has its name" in problems(env)
     assert "is another one" in copy.reconcile(code=3).stderr
     env.sql(problems(env).split("run ")[1].split(";")[0])

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import upgrade
+import upgrade
 from support.tables import changes
 
 pytestmark = pytest.mark.no_c
@@ -47,7 +47,8 @@ def test_no_change_of_the_table_and_no_second_call_publishes_it(env):
             ("ALTER TABLE users RENAME TO moved; SELECT outbox.track('moved');" + REPLACE.format("moved")
              + "DROP TABLE moved; ALTER TABLE fresh RENAME TO moved; SELECT outbox.track('moved')", "moved", usual),
             ("TRUNCATE outbox.tracked, outbox.table_memory;" + TRACK, "users", usual)]:
-        env.sql("DROP TABLE IF EXISTS users, other, moved; TRUNCATE outbox.tracked, outbox.table_memory, outbox.untraced;"
+        env.sql("DROP TABLE IF EXISTS users, other, moved;"
+                "TRUNCATE outbox.tracked, outbox.table_memory, outbox.untraced;"
                 + USERS + "SELECT outbox.track('users', exclude => '{Secret}')")
         assert published(env) == usual
         env.sql(history)

@@ -18,6 +18,7 @@ DECLARE
                        THEN @schema@._plain_image(@schema@._planned_layout(CASE WHEN false THEN NEW END), NEW) ELSE '' END;
     -- The key, without its closing brace.
     key text := split_part(coalesce(after, before), ',', 1);
+    setting text;
     -- Assignments are cheaper than PERFORM.
     ignored boolean;
     stored uuid;
@@ -43,6 +44,16 @@ BEGIN
             layout.aggregate_type, btrim(substr(key, layout.key_start), '"'), 'updated',
             convert_to(array_to_string(ARRAY['{"key":', key, '},"before":', before, ',"after":', after, layout.shape, '}'], ''),
                        'UTF8'), NULL, NULL, NULL, NULL);
+    -- What _record_change would do, while it is holding changes.
+    ELSIF current_setting('@schema@.holding', true) <> '' AND layout.batched
+          AND coalesce(octet_length(before), 0) + coalesce(octet_length(after), 0) <= 8192
+          AND (after IS NOT NULL AND NEW.xmax = 0
+               OR @schema@._own_count(layout.aggregate_type, btrim(substr(key, layout.key_start), '"')) IS NULL) THEN
+        setting := @schema@._held_setting(current_setting('@schema@.holding'));
+        ignored := @schema@._hold_change(
+            setting, layout.aggregate_type, btrim(substr(key, layout.key_start), '"'),
+            CASE TG_OP WHEN 'INSERT' THEN 'inserted' WHEN 'UPDATE' THEN 'updated' ELSE 'deleted' END,
+            @schema@._change_payload(key || '}', before, after, layout.shape)) AND @schema@._next_slot();
     ELSE
         ignored := @schema@._record_change(layout.aggregate_type, btrim(substr(key, layout.key_start), '"'), key || '}',
                                            before, after, layout.shape, layout.batched,

@@ -2,9 +2,9 @@
 CREATE OR REPLACE FUNCTION @schema@._capture_statement() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    ignored text;
+    ignored boolean;
 BEGIN
-    IF current_setting('@schema@.holding', true) = 'on' THEN
+    IF current_setting('@schema@.holding', true) <> '' THEN
         ignored := @schema@._store_held();
     END IF;
     RETURN NULL;

@@ -12,11 +12,12 @@ BEGIN
     IF matches IS NULL THEN
         SELECT array_agg(DISTINCT t.rel) INTO matches
         FROM @schema@.tracked t JOIN pg_class c ON c.oid = t.rel JOIN pg_namespace n ON n.oid = c.relnamespace,
-             unnest(ARRAY[t.aggregate_type, n.nspname || '.' || c.relname, c.relname::text]) spelling,
+             unnest(ARRAY[t.aggregate_type, n.nspname || '.' || c.relname, c.relname::text,
+                          substr(t.aggregate_type, strpos(t.aggregate_type, '.') + 1)]) WITH ORDINALITY s (spelling, kind),
              LATERAL (SELECT CASE WHEN spelling = name THEN 0 WHEN spelling = replace(name, '"', '') THEN 1
                                   WHEN t.rel::text = name THEN 1
                                   WHEN lower(spelling COLLATE "default") = lower(replace(name, '"', '')) THEN 2
-                             END) fit (distance)
+                             END + CASE WHEN kind = 4 THEN 3 ELSE 0 END) fit (distance)
         WHERE NOT t.adopted AND fit.distance IS NOT NULL
         GROUP BY fit.distance ORDER BY fit.distance LIMIT 1;
     END IF;

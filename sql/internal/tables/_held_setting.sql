@@ -1,6 +1,6 @@
--- The name of the setting in which a statement holds its changes, or NULL before the first track. Anyone may read
--- and write a setting, but nobody can list those that are made up, so the name has a secret. Written to be inlined.
-CREATE OR REPLACE FUNCTION @schema@._held_setting() RETURNS text
+-- The name of a setting in which a statement holds changes, or NULL before the first track. Anyone may read and write a
+-- setting, but nobody can list those that are made up, so the name has a secret. Written to be inlined.
+CREATE OR REPLACE FUNCTION @schema@._held_setting(slot text) RETURNS text
 LANGUAGE sql AS $$
-    SELECT '@schema@.held_' || pg_sequence_last_value('@schema@.held_secret')::text
+    SELECT '@schema@.held_' || pg_sequence_last_value('@schema@.held_secret')::text || '_' || slot
 $$;

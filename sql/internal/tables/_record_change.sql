@@ -5,7 +5,7 @@
 -- does not show. Such a late change is stored at once and put in its place.
 --
 -- Storing many events at once is several times cheaper. So once a transaction has had a few, which `size_deferred` shows,
--- a `batched` change is held in a setting until its statement ends or 64 KB have gathered. A subscription fires no
+-- a `batched` change is held in settings until its statement ends or 100 KB have gathered. A subscription fires no
 -- statement triggers, and SERIALIZABLE needs _count_serializable, so neither holds any.
 CREATE OR REPLACE FUNCTION @schema@._record_change(aggregate_type text, aggregate_id text, key text, before text,
                                                    after text, extra text, batched boolean, maybe_late boolean)
@@ -16,7 +16,6 @@ DECLARE
     serializable boolean := current_setting('transaction_isolation') = 'serializable';
     number bigint;
     setting text;
-    held text;
     stored uuid;
 BEGIN
     IF maybe_late AND NOT serializable THEN
@@ -25,20 +24,16 @@ BEGIN
         maybe_late := number IS NOT NULL AND number IS DISTINCT FROM @schema@._seen_count(aggregate_type, aggregate_id);
     END IF;
     IF batched AND NOT (maybe_late OR serializable) AND current_setting('@schema@.size_deferred', true) = 'on' THEN
-        setting := @schema@._held_setting();
-        IF setting IS NOT NULL AND octet_length(payload) <= 16384
-           AND current_setting('session_replication_role') <> 'replica' THEN
-            held := set_config(setting, array_to_string(ARRAY[coalesce(current_setting(setting, true), ''), aggregate_type,
-                                                              aggregate_id, event_type, payload], chr(1)), true);
-            held := CASE WHEN octet_length(held) > 65536 THEN @schema@._store_held()
-                         WHEN current_setting('@schema@.holding', true) = 'on' THEN ''
-                         ELSE set_config('@schema@.holding', 'on', true) END;
-            RETURN true;
+        IF octet_length(payload) <= 16384 AND current_setting('session_replication_role') <> 'replica'
+           AND @schema@._held_setting('1') IS NOT NULL THEN
+            setting := @schema@._held_setting(coalesce(nullif(current_setting('@schema@.holding', true), ''),
+                                                       set_config('@schema@.holding', '1', true)));
+            RETURN @schema@._hold_change(setting, aggregate_type, aggregate_id, event_type, payload) AND @schema@._next_slot();
         END IF;
     END IF;
 
-    IF current_setting('@schema@.holding', true) = 'on' THEN
-        held := @schema@._store_held();
+    IF current_setting('@schema@.holding', true) <> '' THEN
+        PERFORM @schema@._store_held();
     END IF;
     IF octet_length(payload) > 16384 THEN
         payload := @schema@._fitting_payload(payload, key, before, after, extra);

@@ -70,7 +70,7 @@ BEGIN
         RAISE EXCEPTION 'outbox: event %, which held that state, was redacted', coalesce(last.event_id, next.event_id)
             USING ERRCODE = 'no_data_found';
     ELSIF last.id IS NULL AND (next_change -> 'repair' IS NOT NULL OR next.event_type = 'deleted' AND next_found = 'null')
-          OR last_change -> 'after' <> next_found
+          OR last_change -> 'after' <> next_found AND NOT untraced && tstzrange(least(asked, next.created_at), next.created_at)
              AND (last_change -> 'shape' = next_change -> 'shape' OR 'null' IN (last_change -> 'after', next_found)) THEN
         RAISE EXCEPTION 'outbox: the row changed without an event at some time before %', next.created_at
             USING ERRCODE = 'no_data_found';

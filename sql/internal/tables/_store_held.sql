@@ -1,29 +1,38 @@
--- Stores the changes that are held, and returns an empty text. Each is an aggregate type, an id, an event type and a
--- payload, and each of those follows chr(1).
-CREATE OR REPLACE FUNCTION @schema@._store_held() RETURNS text
+-- Stores the changes that are held, and ends the holding.
+CREATE OR REPLACE FUNCTION @schema@._store_held() RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    fields text[] := string_to_array(current_setting(@schema@._held_setting(), true), chr(1));
+    setting text;
+    -- An empty one, and then four for each change: see _hold_change.
+    fields text[];
     types text[];
     ids text[];
     event_types text[];
     payloads text[];
-    ignored uuid;
+    changes integer := 0;
+    ignored text;
 BEGIN
-    IF fields IS NULL THEN
-        RETURN '';
-    ELSIF cardinality(fields) <= 1 + 3 * 4 THEN
+    FOR slot IN 1 .. least(current_setting('@schema@.holding')::integer, 32) LOOP
+        setting := @schema@._held_setting(slot::text);
+        fields := string_to_array(current_setting(setting, true), chr(1));
+        CONTINUE WHEN coalesce(cardinality(fields), 0) = 0;
         FOR i IN 2 .. cardinality(fields) BY 4 LOOP
-            ignored := @schema@._store_event(fields[i], fields[i + 1], fields[i + 2], convert_to(fields[i + 3], 'UTF8'),
+            changes := changes + 1;
+            types[changes] := fields[i];
+            ids[changes] := fields[i + 1];
+            event_types[changes] := fields[i + 2];
+            payloads[changes] := fields[i + 3];
+        END LOOP;
+        ignored := set_config(setting, '', true);
+    END LOOP;
+    IF changes > 3 THEN
+        PERFORM @schema@._store_events(types, ids, event_types, payloads);
+    ELSE
+        FOR i IN 1 .. changes LOOP
+            ignored := @schema@._store_event(types[i], ids[i], event_types[i], convert_to(payloads[i], 'UTF8'),
                                              NULL, NULL, NULL, NULL);
         END LOOP;
-    ELSE
-        SELECT array_agg(f.value) FILTER (WHERE f.place % 4 = 2), array_agg(f.value) FILTER (WHERE f.place % 4 = 3),
-               array_agg(f.value) FILTER (WHERE f.place % 4 = 0), array_agg(f.value) FILTER (WHERE f.place % 4 = 1)
-        INTO types, ids, event_types, payloads
-        FROM (SELECT unnest(fields), generate_series(1, cardinality(fields))) f (value, place) WHERE f.place > 1;
-        PERFORM @schema@._store_events(types, ids, event_types, payloads);
     END IF;
-    RETURN set_config('@schema@.holding', set_config(@schema@._held_setting(), '', true), true);
+    RETURN set_config('@schema@.holding', '', true) IS NOT NULL;
 END
 $$;
