@@ -383,7 +383,7 @@ def test_held_changes_follow_savepoints_and_reach_the_outbox_however_the_table_i
                       "SAVEPOINT s; DELETE FROM low; ROLLBACK TO s", "UPDATE accounts SET v = 2",
                       "UPDATE accounts SET id = id + 2000 WHERE id < 30",
                       "WITH gone AS (DELETE FROM low RETURNING *) INSERT INTO low SELECT * FROM gone",
-                      "DELETE FROM parent"]:
+                      "SET LOCAL outbox.holding = '0077'; UPDATE accounts SET v = 3", "DELETE FROM parent"]:
         writer.execute(statement)
         writer.commit()
         assert fold(changes(env)) == live_rows(env), statement

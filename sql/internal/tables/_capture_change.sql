@@ -49,7 +49,7 @@ BEGIN
           AND coalesce(octet_length(before), 0) + coalesce(octet_length(after), 0) <= 8192
           AND (after IS NOT NULL AND NEW.xmax = 0
                OR @schema@._own_count(layout.aggregate_type, btrim(substr(key, layout.key_start), '"')) IS NULL) THEN
-        setting := @schema@._held_setting(current_setting('@schema@.holding'));
+        setting := @schema@._held_setting(current_setting('@schema@.holding')::integer);
         ignored := @schema@._hold_change(
             setting, layout.aggregate_type, btrim(substr(key, layout.key_start), '"'),
             CASE TG_OP WHEN 'INSERT' THEN 'inserted' WHEN 'UPDATE' THEN 'updated' ELSE 'deleted' END,

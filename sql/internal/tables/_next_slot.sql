@@ -2,12 +2,11 @@
 CREATE OR REPLACE FUNCTION @schema@._next_slot() RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
-    slot integer := current_setting('@schema@.holding');
+    slot integer := current_setting('@schema@.holding')::integer & 31;
 BEGIN
-    IF slot >= 32 THEN
+    IF slot = 31 THEN
         PERFORM @schema@._store_held();
-        slot := 0;
     END IF;
-    RETURN set_config('@schema@.holding', (slot + 1)::text, true) IS NOT NULL;
+    RETURN set_config('@schema@.holding', ((slot + 1) & 31)::text, true) IS NOT NULL;
 END
 $$;

@@ -25,9 +25,9 @@ BEGIN
     END IF;
     IF batched AND NOT (maybe_late OR serializable) AND current_setting('@schema@.size_deferred', true) = 'on' THEN
         IF octet_length(payload) <= 16384 AND current_setting('session_replication_role') <> 'replica'
-           AND @schema@._held_setting('1') IS NOT NULL THEN
+           AND @schema@._held_setting(0) IS NOT NULL THEN
             setting := @schema@._held_setting(coalesce(nullif(current_setting('@schema@.holding', true), ''),
-                                                       set_config('@schema@.holding', '1', true)));
+                                                       set_config('@schema@.holding', '0', true))::integer);
             RETURN @schema@._hold_change(setting, aggregate_type, aggregate_id, event_type, payload) AND @schema@._next_slot();
         END IF;
     END IF;

@@ -12,8 +12,8 @@ DECLARE
     changes integer := 0;
     ignored text;
 BEGIN
-    FOR slot IN 1 .. least(current_setting('@schema@.holding')::integer, 32) LOOP
-        setting := @schema@._held_setting(slot::text);
+    FOR slot IN 0 .. current_setting('@schema@.holding')::integer & 31 LOOP
+        setting := @schema@._held_setting(slot);
         fields := string_to_array(current_setting(setting, true), chr(1));
         CONTINUE WHEN coalesce(cardinality(fields), 0) = 0;
         FOR i IN 2 .. cardinality(fields) BY 4 LOOP
