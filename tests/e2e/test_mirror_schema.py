@@ -190,6 +190,7 @@ def test_a_copy_from_0_1_0_keeps_its_place_and_is_altered_only_if_it_is_as_the_m
     as_0_1_0 = ("DROP TABLE outboxd_mirror_held, outboxd_mirror_tx, outboxd_mirror_wait;"
                 "ALTER TABLE outboxd_mirror DROP copy, DROP created, DROP named, DROP columns, DROP team")
     copy.sql(as_0_1_0)
+    copy.table = "public.t"
     env.sql("ALTER TABLE t RENAME TO renamed")
     assert copy.reconcile().json()["ok"] and copy.mirror().json()["events"] == 0
     env.sql("ALTER TABLE renamed RENAME TO t; ALTER TABLE t ADD w int; UPDATE t SET w = 2")
