@@ -45,11 +45,11 @@ void check_capture(struct checkup *checkup, const cJSON *captures)
         check_slot(checkup, capture);
         cJSON_ArrayForEach (table, json_member(capture, "tables")) {
             if (json_text(table, "untraced") != NULL)
-                checkup_fail(
-                    checkup, CHECK_TRACKING,
-                    "Run `outboxd reconcile --repair` with --source-url, until it finds no difference.",
-                    "%s may have changes that the log did not show: %s", status_text(table, "table"),
-                    status_text(table, "untraced"));
+                checkup_fail(checkup, CHECK_TRACKING,
+                             "Run `outboxd reconcile --repair` with --source-url, until it finds no "
+                             "difference. With no copy, see accept_untraced in docs/capture.md.",
+                             "%s may have changes that the log did not show: %s", status_text(table, "table"),
+                             status_text(table, "untraced"));
             if (json_text(table, "harm") != NULL)
                 checkup_fail(checkup, CHECK_TRACKING,
                              "Have its owner undo that, or take it out of the publication.",

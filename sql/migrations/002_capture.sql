@@ -58,6 +58,8 @@ CREATE TABLE @schema@.captured (
     untraced       text,
     untraced_at    timestamptz,
     untraced_xid   bigint,
+    -- Such a change was accepted, and no reconcile has passed since.
+    inexact        boolean NOT NULL DEFAULT false,
     truncated_xid  bigint,
     backfill       text NOT NULL DEFAULT 'none' CHECK (backfill IN ('none', 'running', 'finished')),
     -- The last key that the backfill has read, as an array literal.

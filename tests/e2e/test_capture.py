@@ -291,6 +291,7 @@ def test_transactions_arrive_whole_in_commit_order_with_their_size(source):
     assert not reader.logs(level="warn")
 
 
+@pytest.mark.extra
 def test_another_encoding_and_schema(lab, logical_postgres):
     env = lab.env(migrate=False)
     env.run("migrate", "--schema", "shop")
@@ -304,6 +305,7 @@ def test_another_encoding_and_schema(lab, logical_postgres):
     assert env.sql("SELECT aggregate_type, aggregate_id FROM shop.events") == [("public.é", "ß")]
 
 
+@pytest.mark.threads
 def test_a_second_copy_stands_by_and_a_frozen_one_is_fenced(source):
     source.accounts()
     source.sql(f"ALTER ROLE {source.role} SET wal_sender_timeout = '3s';"
@@ -330,6 +332,7 @@ def test_a_second_copy_stands_by_and_a_frozen_one_is_fenced(source):
                        " NULL, NULL) FROM outbox.capture")
 
 
+@pytest.mark.extra
 def test_it_outlasts_a_stalled_outbox_and_frees_the_log_when_its_tables_are_quiet(lab, logical_postgres):
     """The outbox is in the source's own database."""
     env = lab.env(pg=logical_postgres)

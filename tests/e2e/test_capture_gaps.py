@@ -71,6 +71,7 @@ def test_a_running_capture_stops_too_and_doctor_status_and_metrics_say_so(source
     assert "has stopped: table public.accounts" in env.run("doctor", code=1).stdout
     source.drain("--skip-gap")
     assert "a gap was accepted" in env.run("doctor", code=1).stdout
+    assert env.one("SELECT outbox.accept_untraced('accounts')") and source.status()["untraced_tables"] == 0
     source.sql("ALTER TABLE accounts REPLICA IDENTITY NOTHING")
     source.drain()
     assert "updates and deletes of public.accounts fail" in env.run("doctor", code=1).stdout
@@ -97,6 +98,7 @@ def test_a_copy_of_the_outbox_leaves_the_slot_alone_and_a_restored_one_stops(lab
     assert source.drain().json()["events"] == 0 and not source.status()["stopped"]
 
 
+@pytest.mark.extra
 def test_crashes_repeat_nothing_and_a_restore_or_a_lost_slot_stops_it(lab, env):
     pg = lab.postgres(settings=LOGICAL)
     source = Source(lab, env, pg)

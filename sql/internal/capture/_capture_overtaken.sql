@@ -23,6 +23,10 @@ BEGIN
         END IF;
         versions := versions || change.body::json;
     END LOOP;
+    -- The last event is another read's deletion.
+    IF read IS NULL THEN
+        RETURN NULL;
+    END IF;
     SELECT '{' || string_agg(to_json(c.key)::text || ':' || (v.version -> 'after' -> c.key)::text, ','
         ORDER BY c.place) || '}',
            to_json(array_agg(c.key ORDER BY c.place) FILTER (WHERE (v.version -> 'json_nulls')::jsonb @> to_jsonb(c.key)))

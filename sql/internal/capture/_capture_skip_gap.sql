@@ -34,6 +34,8 @@ BEGIN
             untraced = 'a gap was accepted: ' || cause, untraced_at = clock_timestamp(), untraced_xid = NULL,
             backfill = 'none', backfill_key = NULL, backfill_rows = 0
         WHERE t.aggregate_type = entry.aggregate_type;
+        DELETE FROM @schema@.capture_reread q
+        WHERE q.aggregate_type = entry.aggregate_type AND now -> 'key' <> entry.described -> 'key';
     END LOOP;
     UPDATE @schema@.capture c
     SET identity = facts ->> 'identity', published = facts #>> '{publication, version}', token = c.token + 1,

@@ -2,8 +2,9 @@
 -- before then is mended.
 CREATE OR REPLACE FUNCTION @schema@._captured_reconciled(aggregate_type text, started_at timestamptz) RETURNS void
 LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    UPDATE @schema@.captured t SET untraced = NULL, untraced_xid = NULL, since = greatest(t.since, r.mark_time)
+    UPDATE @schema@.captured t SET untraced = NULL, untraced_xid = NULL, inexact = false,
+                                   since = greatest(t.since, r.mark_time)
     FROM @schema@.capture_report r
     WHERE t.aggregate_type = _captured_reconciled.aggregate_type AND r.name = t.capture
-      AND t.untraced IS NOT NULL AND t.untraced_at < started_at
+      AND (t.untraced IS NOT NULL OR t.inexact) AND t.untraced_at < started_at
 $$;

@@ -12,7 +12,8 @@ DECLARE
     state jsonb;
     lacking text[];
     problem text := CASE
-        WHEN entry.untraced IS NOT NULL THEN entry.untraced || ', and no reconcile has passed since'
+        WHEN entry.untraced IS NOT NULL OR entry.inexact
+            THEN coalesce(entry.untraced, 'untraced changes were accepted') || ', and no reconcile has passed since'
         WHEN at < entry.since THEN format('its changes are known only from %s on', entry.since)
         WHEN at > through IS NOT FALSE
             THEN format('its changes are stored only up to %s', coalesce(through, entry.since)) END;
