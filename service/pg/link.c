@@ -83,6 +83,7 @@ void pool_fail(struct db_pool *pool, const struct error *reason)
     if (pool->state > POOL_UP)
         return;
     pool->state = POOL_RESTING;
+    pool->crowded_until_ms = 0;
     close_all(pool);
     timer_start_ms(pool->retry, pool_pause_ms(&pool->failures));
     struct async_db *async;
@@ -214,6 +215,15 @@ static void open_work(void *argument)
     }
 }
 
+static bool has_other_link(const struct db_pool *pool)
+{
+    for (size_t i = LINK_FOR_QUICK + 1; i < COUNT_OF(pool->links); i++) {
+        if (pool->links[i].state >= LINK_IDLE)
+            return pool->state == POOL_UP;
+    }
+    return false;
+}
+
 static void open_done(void *argument)
 {
     struct link *link = argument;
@@ -226,7 +236,7 @@ static void open_done(void *argument)
         struct async_db *async;
         TAILQ_FOREACH (async, &pool->users, member)
             user_listen(async);
-    } else if (!opened && current && is_first(link)) {
+    } else if (!opened && current && is_first(link) && !has_other_link(pool)) {
         pool_fail(pool, &link->error);
     } else if (!opened && current) {
         log_warn("%s. The outboxes take turns on the connections that there are", link->error.text);

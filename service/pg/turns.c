@@ -78,9 +78,13 @@ static struct link *find_idle(const struct async_db *async, int64_t now_us, int6
         else if (link->state == LINK_CLOSED)
             closed = link;
     }
-    if (best == NULL && closed != NULL && !opening && now_us / 1000 >= pool->crowded_until_ms)
+    if (best != NULL || closed == NULL || opening)
+        return best;
+    if (now_us / 1000 >= pool->crowded_until_ms)
         link_open(closed);
-    return best;
+    else
+        *again_us = MIN_OF(*again_us, pool->crowded_until_ms * 1000);
+    return NULL;
 }
 
 /* Starting a call can end it, and so change the line. Returns whether to look again from its head. */
@@ -99,7 +103,8 @@ static bool give_one(struct db_pool *pool, int64_t now_us, int64_t *again_us)
 
 void turns_give(struct db_pool *pool)
 {
-    if (pool->state <= POOL_UP && pool->links[LINK_FOR_QUICK].state == LINK_CLOSED)
+    if (pool->state <= POOL_UP && pool->links[LINK_FOR_QUICK].state == LINK_CLOSED &&
+        clock_now_ms() >= pool->crowded_until_ms)
         link_open(&pool->links[LINK_FOR_QUICK]);
     if (TAILQ_EMPTY(&pool->waiting))
         return;

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import wait_until
+from support import copies, wait_until
 from support.browser import Browser
 from support.system import REPO, run
 from support.tenants import assert_delivered, emit, install, wait_sent
@@ -72,6 +72,7 @@ def test_databases_are_followed_as_they_come_and_go(lab):
     assert publisher.stop() == 0
 
 
+@pytest.mark.slow
 def test_troubled_outboxes_delay_no_other_and_recover(lab):
     """More are locked than there are connections. Nothing lets go until the healthy one has sent its events."""
     env = lab.env(pg=lab.postgres(settings={"max_prepared_transactions": 0}), migrate=False)
@@ -112,6 +113,50 @@ def test_troubled_outboxes_delay_no_other_and_recover(lab):
         emit(env, schema)
         wait_sent(env, schema)
         assert_delivered(env, schema)
+
+
+def test_a_statement_that_is_given_up_and_a_refused_connection_cost_the_others_nothing(lab):
+    env = lab.env(pg=lab.postgres(settings={"max_prepared_transactions": 0}), migrate=False)
+    role = env.pg.create_role("relay", options="CONNECTION LIMIT 3")
+    env.run("migrate", "--schema", "t_healthy", "--schema", "t_stuck", "--grant", f"{role}=publisher")
+    publisher = env.start("--schema", "t_*", "--database-timeout", "3s", "--lease", "4s", listen=True,
+                          database_url=env.url(role))
+    wait_until(lambda: len(served(publisher)) == 2, "both to be served")
+    env.sql("""CREATE FUNCTION stick() RETURNS trigger LANGUAGE plpgsql AS
+                 'BEGIN PERFORM pg_sleep(600); RETURN NULL; END';
+               CREATE TRIGGER stick AFTER INSERT ON t_stuck.publisher EXECUTE FUNCTION stick()""")
+    assert publisher.wait_log("did not answer within")["schema"] == "t_stuck"
+    env.sql("DROP FUNCTION stick CASCADE")
+    for schema in ("t_healthy", "t_stuck"):
+        emit(env, schema)
+        wait_sent(env, schema)
+    assert publisher.metric("outboxd_errors_total", schema="t_healthy", kind="database") == 0
+
+
+@pytest.mark.slow
+def test_publishers_share_floods_and_take_over_beside_outboxes_that_are_halted_or_in_doubt(lab):
+    original = lab.env(pg=lab.postgres(), migrate=False)
+    install(original, "t_doubt")
+    emit(original, "t_doubt")
+    original.drain("--schema", "t_doubt")
+    env = copies.by_template(lab, original)
+    install(env, "t_a", "t_b", "t_halted")
+    env.sql("SELECT t_halted.configure('resend_window', '1ms')")
+    emit(env, "t_halted")
+    env.drain("--schema", "t_halted")
+    env.js.delete_stream("T_HALTED")
+
+    first = env.start("--schema", "t_*", "--lease", "2s", listen=True)
+    assert first.wait_log("is halted")["schema"] == "t_halted"
+    assert first.wait_log("may be a copy")["schema"] == "t_doubt"
+    second = env.start("--schema", "t_*", "--lease", "2s", listen=True)
+    wait_until(lambda: served(second) >= {"t_a", "t_b"}, "the lanes to be shared")
+    env.sql("SELECT count(t_a.emit('order', n % 300, 'placed', to_jsonb(repeat('x', 4000)))),"
+            "       count(t_b.emit('order', n % 3, 'placed', '{}')) FROM generate_series(1, 3000) n")
+    first.kill()
+    wait_sent(env, "t_a", "t_b")
+    assert [len(assert_delivered(env, schema)) for schema in ("t_a", "t_b")] == [3000, 3000]
+    assert second.metric("outboxd_in_doubt") == second.metric("outboxd_in_doubt", schema="t_doubt") == 1
 
 
 @pytest.mark.parametrize("way", ["notified", "through a pooler"])
