@@ -34,7 +34,7 @@ DECLARE
         put_in_order(text,text,text,bigint) read_headers(text,jsonb) read_history(text,text,bigint,bigint)
         reconcile_status() record_change(text,text,text,text,text,text,boolean)
         record_reconcile(regclass,text,bigint,bigint) recorded_state(regclass,text,timestamptz)
-        redact(uuid,text,boolean) refuse_truncate() reject(text,text)
+        redact(uuid,text,boolean) refuse_queue() refuse_truncate() reject(text,text)
         relay_aside(uuid,smallint[],bigint[],bigint[],smallint[],bigint[],bigint[],smallint[],text[])
         relay_beat(uuid,text,text,boolean,integer,bigint,bigint,smallint[],bigint[],smallint[],bigint[],smallint[])
         relay_doze() relay_fill(bigint[],bigint[],integer[],integer,integer)

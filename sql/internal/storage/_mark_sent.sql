@@ -21,9 +21,8 @@ BEGIN
         WHERE a.ref = ANY (ARRAY(
             SELECT x.ref FROM @schema@.isolated x
             WHERE x.ref = ANY (refs) AND (
-                SELECT true FROM @schema@._receipts r WHERE r.event = (
-                    SELECT e.id FROM @schema@.event e WHERE e.ref = x.ref AND e.seq >= x.unsent_from + 64 ORDER BY e.seq LIMIT 1)
-                LIMIT 1)
+                SELECT (SELECT true FROM @schema@._unsent u WHERE u.event = e.id) IS NULL
+                FROM @schema@.event e WHERE e.ref = x.ref AND e.seq >= x.unsent_from + 64 ORDER BY e.seq LIMIT 1)
             FOR UPDATE SKIP LOCKED));
     END IF;
     RETURN true;

@@ -6,6 +6,8 @@ LANGUAGE plpgsql @plan_by_index@ AS $$
 DECLARE
     own_id bigint := -nextval('@schema@.probe');
     probed record;
+    -- Before the insert, whose lock would have _recount_events search for an event of this transaction.
+    ignored text := @schema@._counted_events();
 BEGIN
     IF wanted_id IS NOT NULL THEN
         INSERT INTO @schema@.event AS e (id, ref, seq, created_at, event_id, aggregate_type, aggregate_id, event_type)

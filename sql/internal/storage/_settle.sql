@@ -20,7 +20,11 @@ BEGIN
                      WHERE x.ref = e.ref AND x.seq = e.seq AND x.generation = m.generation LIMIT 1) q))
         RETURNING event, through
     )
-    SELECT count(*), array_agg(event) FILTER (WHERE through) INTO settled, followed FROM gone;
+    -- A skip does not hold up sending until it commits, so its marker may replace a later event in a compacted stream.
+    SELECT count(*), array_agg(g.event) FILTER (
+               WHERE g.through OR (SELECT s.compacted FROM @schema@.stream s WHERE s.id = _settle.stream)
+                                  AND (SELECT e.skipped_at IS NOT NULL FROM @schema@.event e WHERE e.id = g.event))
+    INTO settled, followed FROM gone g;
     settled := settled + @schema@._write_receipts(stream, events, generations, epochs, stream_seqs, refs);
 
     -- A later event that was in flight while this one was queued again now lies before it in the
