@@ -42,6 +42,7 @@ BEGIN
                   HINT = 'If it is a copy all the same, stop its publishers, restart PostgreSQL, and confirm again.';
     END IF;
     IF kind = 'moved' THEN
+        PERFORM @schema@._lower_floors();
         PERFORM @schema@._home_move_in(false);
         PERFORM @schema@._raise_revision();
         PERFORM @schema@._make_durable();
