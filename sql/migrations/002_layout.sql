@@ -32,13 +32,23 @@ ALTER TABLE @schema@.resend DROP size, ALTER generation DROP DEFAULT;
 INSERT INTO @schema@.resend SELECT * FROM @schema@.kept_resend;
 DROP TABLE @schema@.kept_resend;
 
--- For an emit of schema 1 that waits behind this migration. It is retired with that schema's functions.
-CREATE VIEW @schema@.queue AS SELECT pos, event, ref, seq, 0 AS size, lane FROM @schema@.resend WHERE false;
-CREATE RULE discard AS ON INSERT TO @schema@.queue DO INSTEAD NOTHING;
-DO $$
+-- For the functions of schema 1 that wait behind this migration, with which it is retired. Writing it does nothing.
+-- Reading it fails, since pruning would take an event that it does not show for sent.
+CREATE FUNCTION @schema@.refuse_queue() RETURNS SETOF @schema@.resend LANGUAGE plpgsql AS $$
 BEGIN
-    EXECUTE format('ALTER VIEW @schema@.queue OWNER TO %s',
-                   (SELECT relowner::regrole FROM pg_class WHERE oid = '@schema@.event'::regclass));
+    RAISE EXCEPTION 'outbox: the schema has been upgraded; use the new outboxd'
+        USING ERRCODE = 'object_not_in_prerequisite_state';
+END
+$$;
+CREATE VIEW @schema@.queue AS SELECT pos, event, ref, seq, 0 AS size, lane FROM @schema@.refuse_queue();
+-- DO INSTEAD NOTHING would also discard the statement's WITH, which writes the events.
+CREATE RULE discard AS ON INSERT TO @schema@.queue DO INSTEAD DELETE FROM @schema@.resend WHERE false;
+CREATE RULE leave AS ON UPDATE TO @schema@.queue DO INSTEAD DELETE FROM @schema@.resend WHERE false;
+DO $$
+DECLARE
+    owner regrole := (SELECT relowner FROM pg_class WHERE oid = '@schema@.event'::regclass);
+BEGIN
+    EXECUTE format('ALTER VIEW @schema@.queue OWNER TO %s; ALTER FUNCTION @schema@.refuse_queue() OWNER TO %s', owner, owner);
 END
 $$;
 
