@@ -15,13 +15,31 @@ static bool connect_to(struct db **db, const struct db_config *config, const cha
     return true;
 }
 
+cJSON *links_list_tables(const struct links *links, const struct table_choice *choice,
+                         const char *const *names, struct error *error)
+{
+    /* One statement describes them all. */
+    db_set_timeout(links->outbox,
+                   choice->database->timeout_ms * (names[0] != NULL && names[1] == NULL ? 1 : 10));
+    cJSON *tables = store_copied_tables(store_on_db(links->outbox), names, choice->source != NULL, error);
+    db_set_timeout(links->outbox, choice->database->timeout_ms);
+    return tables;
+}
+
+void links_drop_lists(struct links *links)
+{
+    cJSON_Delete(links->tables);
+    cJSON_Delete(links->states);
+    links->tables = links->states = NULL;
+}
+
 bool links_open(struct links *links, const struct table_choice *choice, const char *const *names,
                 const struct db_config *target, struct error *error)
 {
     links->outbox = schema_connect(choice->database, error);
     if (links->outbox == NULL)
         return false;
-    links->tables = store_copied_tables(store_on_db(links->outbox), names, choice->source != NULL, error);
+    links->tables = links_list_tables(links, choice, names, error);
     if (links->tables == NULL)
         return false;
     if (cJSON_GetArraySize(links->tables) > TABLES_MAX)
@@ -37,8 +55,7 @@ void links_close(struct links *links)
     db_close(links->outbox);
     db_close(links->source);
     db_close(links->target);
-    cJSON_Delete(links->tables);
-    cJSON_Delete(links->states);
+    links_drop_lists(links);
     *links = (struct links){0};
 }
 

@@ -19,6 +19,11 @@ struct links {
 bool links_open(struct links *links, const struct table_choice *choice, const char *const *names,
                 const struct db_config *target, struct error *error);
 void links_close(struct links *links);
+/* The tables as they are now. The caller frees the array. */
+cJSON *links_list_tables(const struct links *links, const struct table_choice *choice,
+                         const char *const *names, struct error *error);
+/* Frees `tables` and `states`, once all pairs are open. */
+void links_drop_lists(struct links *links);
 
 /* For a captured table. Close it before the links. */
 struct reread *links_open_reread(const struct links *links, const struct table_choice *choice,

@@ -11,20 +11,43 @@ static void forget_columns(struct side *side)
 {
     cJSON_Delete(side->description);
     free(side->columns);
+    free(side->text);
     *side = (struct side){.db = side->db, .oid = side->oid, .name = side->name};
 }
 
-static struct column read_column(const cJSON *item)
+/* Copies a member's text to *next, and moves that on. */
+static const char *keep_text(char **next, const cJSON *item, const char *name)
+{
+    const char *text = json_text(item, name);
+    if (text == NULL)
+        return NULL;
+    char *kept = *next;
+    *next = stpcpy(kept, text) + 1;
+    return kept;
+}
+
+static size_t count_text(const cJSON *columns)
+{
+    const cJSON *item, *member;
+    size_t bytes = 1;
+    cJSON_ArrayForEach (item, columns) {
+        cJSON_ArrayForEach (member, item)
+            bytes += cJSON_IsString(member) ? strlen(member->valuestring) + 1 : 0;
+    }
+    return bytes;
+}
+
+static struct column read_column(const cJSON *item, char **text)
 {
     return (struct column){
-        .name = json_text(item, "name"),
-        .quoted = json_text(item, "quoted"),
-        .type = json_text(item, "type"),
-        .exact = json_text(item, "exact"),
-        .declared = json_text(item, "declared"),
-        .missing = json_text(item, "missing"),
-        .operators = json_text(item, "operators"),
-        .order = json_text(item, "order"),
+        .name = keep_text(text, item, "name"),
+        .quoted = keep_text(text, item, "quoted"),
+        .type = keep_text(text, item, "type"),
+        .exact = keep_text(text, item, "exact"),
+        .declared = keep_text(text, item, "declared"),
+        .missing = keep_text(text, item, "missing"),
+        .operators = keep_text(text, item, "operators"),
+        .order = keep_text(text, item, "order"),
         .number = json_int(item, "number"),
         .key_place = (size_t)json_int(item, "key_place"),
         .generated = json_bool(item, "generated"),
@@ -48,10 +71,11 @@ static bool describe(struct side *side, struct error *error)
     side->description = description;
     const cJSON *columns = json_member(description, "columns");
     side->columns = memory_zeroed((size_t)cJSON_GetArraySize(columns) + 1, sizeof *side->columns);
+    char *text = side->text = memory_zeroed(count_text(columns), 1);
     const cJSON *item;
     cJSON_ArrayForEach (item, columns) {
         struct column *column = &side->columns[side->column_count++];
-        *column = read_column(item);
+        *column = read_column(item, &text);
         if (column->key_place > KEY_COLUMNS_MAX)
             return error_set(error, ERROR_FAILED, "the key of %s has more than %d columns", side->name.data,
                              KEY_COLUMNS_MAX);
@@ -60,6 +84,8 @@ static bool describe(struct side *side, struct error *error)
             side->key_count++;
         }
     }
+    /* As JSON, the columns of some hundred tables would take most of a mirror's memory. */
+    cJSON_DeleteItemFromObjectCaseSensitive(description, "columns");
     return true;
 }
 

@@ -33,7 +33,8 @@ struct side {
     struct db *db;
     int64_t oid;
     struct buffer name; /* quoted, with the schema */
-    cJSON *description; /* sql/queries/table_describe.sql; owns the columns' text */
+    cJSON *description; /* sql/queries/table_describe.sql; without the columns */
+    char *text;         /* that of the columns */
     struct column *columns;
     size_t column_count;
     struct column *key[KEY_COLUMNS_MAX]; /* after columns_match_key, on both sides in the table's order */

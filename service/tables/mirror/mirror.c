@@ -79,8 +79,8 @@ static bool look_at_tables(struct run *run, struct error *error)
 {
     const struct session *session = &run->session;
     int64_t began_ms = clock_now_ms();
-    cJSON *tables = store_copied_tables(store_on_db(session->links.outbox), run->mirror->names,
-                                        session->links.source != NULL, error);
+    cJSON *tables =
+        links_list_tables(&session->links, &session->options->copy.tables, run->mirror->names, error);
     if (tables == NULL)
         return false;
     const cJSON *table = tables->child;
@@ -214,6 +214,7 @@ static bool open_session(struct run *run, struct error *error)
     if (session->topology == NULL || !state_open(session, mirror->restart, error))
         return false;
     mirror->restart = false;
+    links_drop_lists(&session->links);
     /* A doubt needs the copy to be on record. The last session's failure stands until this one has opened. */
     bool failed = mirror->failure.kind != ERROR_NONE;
     bool fine =
