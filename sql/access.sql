@@ -30,7 +30,7 @@ LANGUAGE sql IMMUTABLE AS $$
         ('{operator}',
          '{_capture_backfill, _capture_claim, _capture_drop, _capture_live_keys, _capture_plan, _capture_register,
            _capture_report, _capture_rereads, _capture_skip_gap, _capture_snapshots, _capture_stop, _capture_store,
-           _capture_want, _captured_reconciled, _captured_state, _captured_tables, _captured_type, _find_captured}'),
+           _capture_want, _captured_accept, _captured_reconciled, _captured_state, _captured_tables, _captured_type, _find_captured}'),
         ('{operator, publisher}',
          '{capture_status}'),
         ('{}',
