@@ -225,6 +225,13 @@ static bool foresee(struct error *error, int api_code, const char *text, int64_t
     return false;
 }
 
+/* nats-server 2.10.27 adds -1 for each stream without max_bytes, so its unsigned sum can wrap around. */
+static int64_t reserved_bytes(const cJSON *tier)
+{
+    bool wrapped = cJSON_GetNumberValue(json_member(tier, "reserved_storage")) >= (double)INT64_MAX;
+    return wrapped ? 0 : json_int(tier, "reserved_storage");
+}
+
 static bool check_tier(const cJSON *account, const struct stream_spec *spec, int replicas,
                        struct error *error)
 {
@@ -242,9 +249,9 @@ static bool check_tier(const cJSON *account, const struct stream_spec *spec, int
     if (stream_bytes > 0 && spec->max_bytes > stream_bytes)
         return foresee(error, API_MAX_BYTES_TOO_HIGH, "the account's limit on a stream's bytes is",
                        stream_bytes);
-    if (storage >= 0 && needed > storage - json_int(tier, "reserved_storage"))
+    if (storage >= 0 && needed > storage - reserved_bytes(tier))
         return foresee(error, API_NO_STORAGE, "the account's unreserved bytes on disk are",
-                       MAX_OF(0, storage - json_int(tier, "reserved_storage")));
+                       MAX_OF(0, storage - reserved_bytes(tier)));
     return streams <= 0 || json_int(tier, "streams") < streams ||
            foresee(error, API_TOO_MANY_STREAMS, "the account has reached its max_streams of", streams);
 }

@@ -33,8 +33,9 @@ def test_an_account_that_requires_and_caps_max_bytes(lab):
     assert Report(env, *login).levels("stream_settings") == {"ok"}
 
 
-def test_an_account_without_room_for_the_stream(lab):
-    env, login = hosted_env(lab, {"streams": 2, "disk_storage": MB})
+@pytest.mark.parametrize("version", [None, pytest.param("2.10", marks=pytest.mark.extra)])
+def test_an_account_without_room_for_the_stream(lab, version):
+    env, login = hosted_env(lab, {"streams": 2, "disk_storage": MB}, version=version)
     env.configure(stream_max_bytes="2MB")
     assert_both_say(env, "set stream_max_bytes", *login)
     env.configure(stream_max_bytes="unlimited")
