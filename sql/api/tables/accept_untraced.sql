@@ -18,3 +18,17 @@ BEGIN
     RETURN accepted;
 END
 $$;
+
+-- The same for a table that is given by name, which may be a captured one.
+CREATE OR REPLACE FUNCTION @schema@.accept_untraced("table" text, reason text) RETURNS boolean
+-- No SET clause, so that a tracked table's name is read under the caller's search_path.
+LANGUAGE plpgsql AS $$
+BEGIN
+    IF @schema@._captured_type("table") IS NULL OR EXISTS (
+        SELECT FROM pg_catalog.pg_trigger t WHERE t.tgname OPERATOR(pg_catalog.=) '@schema@_track'
+          AND t.tgrelid OPERATOR(pg_catalog.=) pg_catalog.to_regclass("table")) THEN
+        RETURN @schema@.accept_untraced("table"::pg_catalog.regclass, reason);
+    END IF;
+    RETURN @schema@._captured_accept("table", reason);
+END
+$$;
