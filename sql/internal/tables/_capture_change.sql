@@ -21,7 +21,6 @@ DECLARE
     setting text;
     -- Assignments are cheaper than PERFORM.
     ignored boolean;
-    stored uuid;
 BEGIN
     -- JSON does not tell its own null from SQL's. The row's text form does.
     IF layout.has_json THEN
@@ -39,11 +38,10 @@ BEGIN
         ignored := @schema@._record_row(layout, OLD, NEW, before, after,
                                         CASE WHEN TG_OP = 'DELETE' THEN true ELSE NOT NEW.xmax = 0 END);
     -- An update that is the first event of its transaction can be neither late nor ahead of a held one.
-    ELSIF current_setting('@schema@.counted', true) = '0' AND octet_length(before || after) <= 8192 THEN
-        stored := @schema@._store_event(
-            layout.aggregate_type, btrim(substr(key, layout.key_start), '"'), 'updated',
-            convert_to(array_to_string(ARRAY['{"key":', key, '},"before":', before, ',"after":', after, layout.shape, '}'], ''),
-                       'UTF8'), NULL, NULL, NULL, NULL);
+    ELSIF TG_OP = 'UPDATE' AND (current_setting('@schema@.counted', true) = '0') IS TRUE AND @schema@._store_update(
+        layout.aggregate_type, btrim(substr(key, layout.key_start), '"'), convert_to(array_to_string(
+            ARRAY['{"key":', key, '},"before":', before, ',"after":', after, layout.shape, '}'], ''), 'UTF8')) THEN
+        NULL;
     -- What _record_change would do, while it is holding changes.
     ELSIF current_setting('@schema@.holding', true) <> '' AND layout.batched
           AND coalesce(octet_length(before), 0) + coalesce(octet_length(after), 0) <= 8192
