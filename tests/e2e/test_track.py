@@ -316,6 +316,17 @@ def test_a_row_that_fits_a_message_always_goes(env):
     assert sent[1]["before_sha256"] == sha('{"id":1,"v":"%s"}' % ("x" * 600000))[7:]
 
 
+def test_a_marker_keeps_what_a_mirror_needs_to_remove_the_row(env):
+    env.sql(r"""CREATE TABLE t (id text PRIMARY KEY, doc json); SELECT outbox.track('t');
+                INSERT INTO t VALUES ('\u0000', '["secret", "\u0000\ud83d"]'); DELETE FROM t""")
+    env.drain()
+    env.sql("SELECT outbox.redact(event_id, 'asked to') FROM outbox.events")
+    inserted, deleted = (json.loads(bytes(row[0])) for row in env.sql("SELECT marker FROM outbox.event ORDER BY id"))
+    assert deleted == {**inserted, "event_type": "deleted", "after": None}
+    assert inserted.pop("shape")["columns"] == {"id": [1, "text"], "doc": [2, "json"]}
+    assert inserted == {"event_type": "inserted", "reason": "asked to", "key": {"id": r"\u0000"}}
+
+
 def test_the_shape_gives_each_column_its_number_and_type_whatever_the_session_has_seen(env):
     def shape(conn):
         env.sql("UPDATE t SET id = id + 1", conn=conn)

@@ -8,6 +8,9 @@ BEGIN
     IF NOT pg_has_role(@schema@._caller(), owner, 'USAGE') THEN
         RAISE EXCEPTION 'outbox: only the owner of % can untrack it', rel USING ERRCODE = '42501';
     END IF;
+    -- In the order of _look_at_table.
+    PERFORM FROM @schema@.table_memory m JOIN @schema@.tracked t USING (aggregate_type)
+    WHERE t.rel = _delist_table.rel FOR UPDATE OF m;
     DELETE FROM @schema@.tracked t WHERE t.rel = _delist_table.rel RETURNING * INTO entry;
     IF NOT FOUND THEN
         RETURN false;
