@@ -1,7 +1,7 @@
 -- _store_event, cut down to the usual change of a tracked row: a small `updated` that is its transaction's first event,
 -- with no default headers, a counter that exists and is up to date, and a sound clock. Otherwise it returns false.
 CREATE OR REPLACE FUNCTION @schema@._store_update(own_type text, own_id text, body bytea) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql @plan_by_index@ AS $$
 DECLARE
     own_ref bigint;
     own_seq bigint;

@@ -43,7 +43,7 @@ BEGIN
             ARRAY['{"key":', key, '},"before":', before, ',"after":', after, layout.shape, '}'], ''), 'UTF8')) THEN
         NULL;
     -- What _record_change would do, while it is holding changes.
-    ELSIF current_setting('@schema@.holding', true) <> '' AND layout.batched
+    ELSIF (current_setting('@schema@.holding', true) <> '') IS TRUE AND layout.batched
           AND coalesce(octet_length(before), 0) + coalesce(octet_length(after), 0) <= 8192
           AND (after IS NOT NULL AND NEW.xmax = 0
                OR @schema@._own_count(layout.aggregate_type, btrim(substr(key, layout.key_start), '"')) IS NULL) THEN
