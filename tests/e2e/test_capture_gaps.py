@@ -71,6 +71,8 @@ def test_a_running_capture_stops_too_and_doctor_status_and_metrics_say_so(source
     assert "has stopped: table public.accounts" in env.run("doctor", code=1).stdout
     source.drain("--skip-gap")
     assert "a gap was accepted" in env.run("doctor", code=1).stdout
+    assert env.one("SELECT outbox.accept_untraced('accounts', 'no copy')", conn=env.connect(env.role("operator"), True))
+    assert source.status()["untraced_tables"] == 0
     source.sql("ALTER TABLE accounts REPLICA IDENTITY NOTHING")
     source.drain()
     assert "updates and deletes of public.accounts fail" in env.run("doctor", code=1).stdout
