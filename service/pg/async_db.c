@@ -12,6 +12,7 @@ enum {
      */
     LOCK_TRY_MS = 20,
     BLOCKED_MS = 5000,
+    OVERTAKES_MAX = 16,
 };
 
 static void complete(struct call *call, struct rows *rows, const struct error *error)
@@ -61,10 +62,27 @@ static void on_refuse(evutil_socket_t socket, short what, void *argument)
         fail_calls(argument, &error);
 }
 
+/* Tasks' calls can wait long for their link, so a few calls from the loop may go before them. */
+static void insert(struct async_db *async, struct call *call)
+{
+    struct call *after = NULL;
+    bool may_overtake = call->done != NULL && async->pool->outbox_count > 1;
+    struct call *each;
+    STAILQ_FOREACH (each, &async->calls, next) {
+        if (!may_overtake || each->done != NULL || each->first_try_ms != 0 ||
+            each->overtaken++ >= OVERTAKES_MAX)
+            after = each;
+    }
+    if (after != NULL)
+        STAILQ_INSERT_AFTER(&async->calls, after, call, next);
+    else
+        STAILQ_INSERT_HEAD(&async->calls, call, next);
+}
+
 static void enqueue(void *argument)
 {
     struct call *call = argument;
-    STAILQ_INSERT_TAIL(&call->async->calls, call, next);
+    insert(call->async, call);
     if (takes_calls(call->async))
         turns_review(call->async);
     else

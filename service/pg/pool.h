@@ -27,6 +27,7 @@ struct call {
     struct params params;
     bool listens;         /* so it must run on the first link */
     int64_t first_try_ms; /* or 0 */
+    int overtaken;
     async_db_done *done;
     void *argument;
     /* For async_db_ask, which has no `done`: its caller owns the call, and takes the result. */

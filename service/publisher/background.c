@@ -15,6 +15,8 @@ static void done(void *argument)
     outbox_count_task(outbox, -1);
     connection_put(job->connection);
     job->ended_ms = clock_now_ms();
+    /* With jitter, or the jobs of all outboxes that began together would stay together. */
+    job->idle_pause_ms = clock_backoff_ms(0, JOB_IDLE_PAUSE_MS, JOB_IDLE_PAUSE_MS);
     job->pause_ms = job->again ? 0 : job->succeeded ? job->run.pause_ms : job->kind->pause_ms;
     /* A lost connection has been logged already. */
     if (!job->succeeded && async_db_is_up(outbox->async)) {
@@ -44,7 +46,7 @@ int64_t background_step(struct outbox *outbox, int64_t now_ms)
         /* A job that has shortened its pause has work to do. */
         bool rests = job->pause_ms == job->kind->pause_ms && outbox_is_idle(outbox, now_ms) &&
                      (job->kind->is_awaited == NULL || !job->kind->is_awaited(job->run.argument));
-        int64_t job_ms = job->ended_ms + (rests ? JOB_IDLE_PAUSE_MS : job->pause_ms);
+        int64_t job_ms = job->ended_ms + (rests ? job->idle_pause_ms : job->pause_ms);
         if (!is_in_scope(outbox, job->kind)) {
             job->pause_ms = 0;
         } else if (now_ms < job_ms) {

@@ -112,7 +112,7 @@ struct background_job {
     struct job_run run;
     struct connection *connection;
     bool running, succeeded, again;
-    int64_t ended_ms, pause_ms;
+    int64_t ended_ms, pause_ms, idle_pause_ms;
 };
 
 /* In all but the first, the relay is paused. */

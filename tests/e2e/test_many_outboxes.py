@@ -72,7 +72,7 @@ def test_databases_are_followed_as_they_come_and_go(lab):
     assert publisher.stop() == 0
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_troubled_outboxes_delay_no_other_and_recover(lab):
     """More are locked than there are connections. Nothing lets go until the healthy one has sent its events."""
     env = lab.env(pg=lab.postgres(settings={"max_prepared_transactions": 0}), migrate=False)
@@ -133,7 +133,7 @@ def test_a_statement_that_is_given_up_and_a_refused_connection_cost_the_others_n
     assert publisher.metric("outboxd_errors_total", schema="t_healthy", kind="database") == 0
 
 
-@pytest.mark.slow
+@pytest.mark.extra
 def test_publishers_share_floods_and_take_over_beside_outboxes_that_are_halted_or_in_doubt(lab):
     original = lab.env(pg=lab.postgres(), migrate=False)
     install(original, "t_doubt")

@@ -27,7 +27,7 @@ struct job_kind {
     const char *name; /* for the log */
     enum job_scope scope;
     /* Between runs. It also runs at once when the publisher comes into scope, and after
-     * outbox._raise_revision(). An idle outbox among many pauses for JOB_IDLE_PAUSE_MS. */
+     * outbox._raise_revision(). An idle outbox among many pauses for up to JOB_IDLE_PAUSE_MS. */
     int64_t pause_ms;
     bool (*work)(struct job_run *run);
     /* On the loop, after each run. May be NULL. */

@@ -1,6 +1,6 @@
 /* The publisher's connections to one database, on the loop. A pool connects on tasks, for ever. Each of its
- * users, an async_db, has its calls run one at a time in the order made, and takes turns with the others.
- * Each caller keeps at most one call under way, which bounds the queues. */
+ * users, an async_db, has its calls run one at a time, those from the loop in the order made, and takes turns
+ * with the others. Each caller keeps at most one call under way, which bounds the queues. */
 #pragma once
 
 #include "outboxd/base/outbox_name.h"
