@@ -104,7 +104,9 @@ def test_a_copy_of_the_users_own_stops_it_with_the_statement(lab, env):
 
 
 def test_a_column_of_another_kind_stops_it_and_a_narrower_one_does_not(lab, env):
-    copy = start(lab, env, "n numeric(14, 6), code text", "1.25, '7'")
+    copy = start(lab, env, "n numeric(14, 6)", "1.25")
+    env.sql("ALTER TABLE t ADD code text DEFAULT '7'; ALTER TABLE t ALTER code DROP DEFAULT")
+    copy.mirror()
     env.sql("ALTER TABLE t ALTER n TYPE numeric(10, 2); UPDATE t SET n = 2.5")
     copy.catch_up()
     assert "numeric(14,6)" in columns(copy) and copy.reconcile().json()["ok"]

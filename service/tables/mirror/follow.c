@@ -46,8 +46,12 @@ static void add_retype(struct buffer *sql, const struct pair *pair, const struct
 {
     const struct type have = type_parse(own->exact), given = type_parse(type);
     begin_statement(sql, pair);
+    bool converts = !type_holds(&given, &have) && !type_is_akin(&given, &have);
+    /* PostgreSQL would refuse to convert the default that follow_add_column gave it. */
+    if (converts && is_created(pair) && !own->plain)
+        buffer_printf(sql, "ALTER COLUMN %s DROP DEFAULT, ", own->quoted);
     buffer_printf(sql, "ALTER COLUMN %s TYPE %s", own->quoted, type);
-    if (!type_holds(&given, &have) && !type_is_akin(&given, &have))
+    if (converts)
         buffer_printf(sql, " USING %s::text::%s", own->quoted, type);
 }
 
