@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 from support import wait_until
 from support.tables import Copy, make_accounts
@@ -256,3 +257,15 @@ def test_events_without_a_shape_go_by_name_and_are_never_rounded(lab, env):
     assert "COLUMN balance TYPE numeric" in obey(copy)
     copy.mirror()
     assert copy.rows() == [("(1,1.50)",), ("(2,0.004)",)]
+
+
+def test_a_table_can_be_described_while_columns_are_added(env):
+    env.sql("CREATE TABLE t (id int PRIMARY KEY); SELECT outbox.track('t')")
+    with ThreadPoolExecutor() as pool:
+        script = ("DO $$ BEGIN FOR n IN 1 .. 60 LOOP EXECUTE 'ALTER TABLE t ADD c' || n || ' int';"
+                  " COMMIT; PERFORM pg_sleep(0.005); END LOOP; END $$")
+        adding = pool.submit(env.pg.sql, script, database=env.database)
+        while not adding.done():
+            [table] = env.one("SELECT outbox._copied_tables('{}', false)")
+            assert all(kind == "integer" for _, kind in table["shape"]["columns"].values())
+        adding.result()

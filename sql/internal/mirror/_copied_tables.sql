@@ -18,16 +18,22 @@ BEGIN
     FOREACH name IN ARRAY names LOOP
         described := CASE WHEN NOT EXISTS (SELECT FROM @schema@.tracked t WHERE t.aggregate_type = name)
                           THEN @schema@._find_captured(name)::jsonb || '{"captured": true}' END;
-        IF described IS NULL OR NOT with_captured THEN
+        FOR attempt IN 1 .. CASE WHEN described IS NULL OR NOT with_captured THEN 100 ELSE 0 END LOOP
             BEGIN
                 described := @schema@._find_tracked(name);
+                EXIT;
             EXCEPTION WHEN invalid_parameter_value THEN
                 IF described IS NULL THEN
                     RAISE;
                 END IF;
                 PERFORM @schema@._reject(quote_literal(name), 'is a captured table: give its database as --source-url');
+            -- It takes no lock, so a column that is added just then has a name and no type. The next snapshot has both.
+            WHEN invalid_text_representation THEN
+                IF attempt = 100 THEN
+                    RAISE;
+                END IF;
             END;
-        END IF;
+        END LOOP;
         tables := tables || described;
     END LOOP;
     RETURN (SELECT jsonb_agg(t.one ORDER BY t.type)
