@@ -13,6 +13,8 @@ BEGIN
     SET epoch = greatest(epoch + 1, at_least), revision = revision + 1, inherited_through = inherited,
         inherited_epoch = CASE WHEN inherited_through = inherited THEN inherited_epoch ELSE epoch END
     RETURNING epoch INTO started;
+    UPDATE @schema@.mirrored SET doubt = 'the database may have gone back in time, and the copy may have changes that it lost',
+                                 doubted_at = clock_timestamp();
     PERFORM @schema@._write_journal('epoch', NULL, jsonb_build_object('epoch', started, 'reason', reason));
     PERFORM @schema@._request_scan();
     PERFORM @schema@._make_durable();

@@ -22,6 +22,9 @@ BEGIN
         WHEN EXISTS (SELECT FROM @schema@._receipts r WHERE r.event = target.id
                      AND r.sent_at >= least(target.skipped_at, target.redacted_at)) THEN target.marker END
     WHERE e.id = target.id;
+    -- Without a marker, nothing in the stream tells a mirror.
+    PERFORM @schema@._mirror_doubt(m.copy, 'a row''s last event was skipped', ARRAY[target.aggregate_id], ARRAY[target.seq])
+    FROM @schema@.mirrored m WHERE m.aggregate_type = target.aggregate_type AND NOT marker;
     PERFORM @schema@._write_journal('skip', event_id, jsonb_build_object('reason', reason, 'marker', marker, 'last_error', last_error));
     PERFORM @schema@._raise_revision();
     RETURN true;
