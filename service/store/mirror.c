@@ -63,7 +63,7 @@ bool store_compare_begin(struct store store, const char *aggregate_type, const c
         store, "_compare_begin",
         ARGUMENTS(TEXT("aggregate_type", aggregate_type), TEXT("target", target), TEXT("copy", copy)),
         RESULT(GET_TEXT("began", &out->began), GET_BOOL("flowing", &out->flowing),
-               GET_JSON("repairs", &out->repairs)),
+               GET_BOOL("behind", &out->behind), GET_JSON("repairs", &out->repairs)),
         error);
 }
 

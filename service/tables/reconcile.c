@@ -30,6 +30,16 @@ static bool begin(struct run *run, struct error *error)
                                json_text(pair->state, "copy"), &run->known, error);
 }
 
+static bool begin_when_caught_up(struct run *run, struct error *error)
+{
+    for (int64_t deadline_ms = clock_now_ms() + run->options->wait_ms;; clock_sleep_ms(FOLLOW_POLL_MS)) {
+        if (!begin(run, error))
+            return false;
+        if (!run->known.behind || !run->known.flowing || clock_now_ms() >= deadline_ms)
+            return true;
+    }
+}
+
 /* A running mirror adds a new column within seconds, so that is waited for. */
 static bool match_columns(struct run *run, struct error *error)
 {
@@ -107,12 +117,14 @@ static bool conclude(const struct run *run, const struct comparison *comparison,
     }
     json_add_int(report, "differences", differences);
     json_add_int(report, "caught_up", suspects->caught_up);
-    json_add_int(report, "lagging", suspects->lagging);
+    /* A row that is in neither table is no suspect, although an event of it may be on its way. */
+    int64_t lagging = MAX_OF(suspects->lagging, differences == 0 && run->known.behind);
+    json_add_int(report, "lagging", lagging);
     json_add_int(report, "repaired", suspects->repaired);
     json_add_int(report, "unmended", suspects->unmended);
-    cJSON_AddBoolToObject(report, "ok", differences == 0 && suspects->lagging == 0);
+    cJSON_AddBoolToObject(report, "ok", differences == 0 && lagging == 0);
     /* A run that found nothing but could not judge every row proves nothing, so it is not recorded. */
-    if (differences == 0 && suspects->lagging > 0)
+    if (differences == 0 && lagging > 0)
         return true;
     cJSON *result = cJSON_CreateObject();
     json_add_text(result, "target", pair->title.data);
@@ -131,7 +143,7 @@ static bool conclude(const struct run *run, const struct comparison *comparison,
 static cJSON *compare(struct run *run, bool repair, struct error *error)
 {
     struct pair *pair = &run->pair;
-    if (!begin(run, error) || !match_columns(run, error))
+    if (!begin_when_caught_up(run, error) || !match_columns(run, error))
         return NULL;
     cJSON *report = cJSON_CreateObject();
     json_add_text(report, "table", pair->aggregate_type.data);

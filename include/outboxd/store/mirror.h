@@ -34,6 +34,7 @@ bool store_mirror_doubt(struct store store, const char *copy, const char *reason
 struct store_reconcile {
     struct buffer began;
     bool flowing;   /* a publisher and the copy's mirror are running */
+    bool behind;    /* the copy has yet to get an event from before it came into doubt */
     cJSON *repairs; /* digests of rows that the last run repaired */
 };
 

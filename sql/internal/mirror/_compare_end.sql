@@ -13,6 +13,11 @@ DECLARE
 BEGIN
     IF rel IS NOT NULL THEN
         PERFORM @schema@._record_reconcile(rel, target, differences, repaired, CASE WHEN all_columns THEN began ->> 'untraced' END);
+        -- tracking_problems goes on naming the other copies only if they have been reconciled before.
+        UPDATE @schema@.mirrored m SET doubt = 'rows of its table may have changed without events', doubted_at = began_at
+        WHERE m.aggregate_type = aggregate_type AND m.target <> target AND m.doubt IS NULL
+          AND differences = 0 AND all_columns AND began ->> 'untraced' <> 'none'
+          AND NOT EXISTS (SELECT FROM @schema@.reconciled r WHERE r.aggregate_type = aggregate_type AND r.target = m.target);
     ELSIF EXISTS (SELECT FROM @schema@.captured t WHERE t.aggregate_type = aggregate_type) THEN
         DELETE FROM @schema@.reconciled r WHERE r.aggregate_type = aggregate_type AND r.target = target;
         INSERT INTO @schema@.reconciled VALUES (aggregate_type, target, clock_timestamp(), differences, repaired)

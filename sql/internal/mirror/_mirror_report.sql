@@ -7,10 +7,14 @@ BEGIN
     -- A copy that was dropped and made again.
     DELETE FROM @schema@.mirrored m USING unnest(copies) c
     WHERE m.aggregate_type = c.aggregate_type AND m.target = c.target AND m.copy <> c.copy;
-    INSERT INTO @schema@.mirrored (copy, aggregate_type, target, stream, stream_seq, state, seen_at, held, held_since, problem)
+    INSERT INTO @schema@.mirrored (copy, aggregate_type, target, stream, stream_seq, state, seen_at, held, held_since, problem,
+                                   doubt, doubted_at)
     SELECT c.copy, c.aggregate_type, c.target, c.stream, c.stream_seq, report ->> 'state', now(), (report ->> 'held')::bigint,
-           to_timestamp(nullif((report ->> 'held_since_us')::bigint, 0) / 1e6), report ->> 'problem'
-    FROM unnest(copies) c ORDER BY c.copy
+           to_timestamp(nullif((report ->> 'held_since_us')::bigint, 0) / 1e6), report ->> 'problem', unknown.*
+    -- A copy that has read something and is not on record may be newer than the backup that this database is from.
+    FROM unnest(copies) c LEFT JOIN (SELECT 'the database may have gone back in time to before it knew the copy', clock_timestamp()
+                                     FROM @schema@.instance i WHERE i.epoch > 1) unknown ON c.stream_seq > 0
+    ORDER BY c.copy
     ON CONFLICT (copy) DO UPDATE
         SET (aggregate_type, target, stream, stream_seq, state, seen_at, held, held_since, problem) =
             (excluded.aggregate_type, excluded.target, excluded.stream, excluded.stream_seq, excluded.state,
