@@ -1,5 +1,5 @@
 /* Which kinds of event the server maps into a stream whose own subjects do not cover them. A kind is a
- * stream, an aggregate type and an event type. For one thread; starts zeroed. */
+ * stream and a message's kind_hash. For one thread; starts zeroed. */
 #pragma once
 
 #include "outboxd/nats/sender.h"

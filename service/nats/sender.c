@@ -19,7 +19,7 @@ enum {
     CACHE_LINE_BYTES = 64,
     /* Replies that come in a burst wake the loop once for this many. */
     REPLY_BATCH = 512,
-    /* A server that reads slowly but steadily gets no more than this queued for it. */
+    /* A server that reads slowly but steadily gets no more than this queued for it that nobody waits for. */
     BACKLOG_BYTES = 32 << 20,
 };
 
@@ -81,7 +81,8 @@ struct outgoing *outgoing_encode(struct buffer *scratch, const char *subject_tem
     message->wire_size = message_wire_size(scratch->length - headers_at, payload_length);
     message->kind_hash = reply_hash(envelope->aggregate_type, strlen(envelope->aggregate_type)) * 33 +
                          reply_hash(envelope->event_type, strlen(envelope->event_type)) +
-                         message_header_hash(subject_template, envelope);
+                         message_header_hash(subject_template, envelope) +
+                         reply_hash(subject_template, strlen(subject_template)) * 35;
     message->subject = message->storage;
     message->headers = message->storage + headers_at;
     message->last_value = last_colon + 2;
@@ -357,6 +358,21 @@ static size_t frame_size(const struct sender *sender, const struct parcel *parce
            (parcel->batch_length > 0 ? BATCH_HEADER_BYTES : 0) + strlen(sender->direct->inbox) + FRAME_BYTES;
 }
 
+/* Needs the lock. A message that its relay still holds takes no further memory here. Each of many outboxes
+ * may have a large one, and a new connection would only be given them all again. */
+static bool is_overrun(const struct sender *sender)
+{
+    if (sender->parcel_bytes <= BACKLOG_BYTES)
+        return false;
+    const struct parcel *parcel = (const struct parcel *)sender->parcels.data;
+    size_t given_up = 0;
+    for (size_t i = 0; i < sender->parcels.length / sizeof *parcel; i++) {
+        if (atomic_load_explicit(&parcel[i].message->users, memory_order_relaxed) == 1)
+            given_up += frame_size(sender, &parcel[i]);
+    }
+    return given_up > BACKLOG_BYTES;
+}
+
 void sender_flush(struct sender *sender)
 {
     const struct parcel *parcel = (const struct parcel *)sender->staged.data;
@@ -378,7 +394,7 @@ void sender_flush(struct sender *sender)
         return;
     }
     pthread_mutex_lock(&sender->lock);
-    bool overrun = sender->parcel_bytes > BACKLOG_BYTES;
+    bool overrun = is_overrun(sender);
     buffer_add(&sender->parcels, sender->staged.data, sender->staged.length);
     sender->parcel_bytes += bytes;
     pthread_mutex_unlock(&sender->lock);

@@ -48,4 +48,4 @@ def test_a_publisher_behind_a_pooler_neither_listens_nor_dozes(lab):
     env.start(database_url=env.url(port=lab.pgbouncer(env.pg).port))
     env.wait_state(env.emit())
     stays_true(lambda: not env.one(BELL), "the bell to stay unset", 2)
-    assert "statement: LISTEN" not in env.pg.log()
+    assert "LISTEN outboxd" not in env.pg.log()

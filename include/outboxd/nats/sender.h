@@ -16,7 +16,7 @@
 struct outgoing {
     atomic_int users;
     size_t wire_size;
-    uint64_t kind_hash; /* of its aggregate type and event type */
+    uint64_t kind_hash; /* of all that makes its subject, but the aggregate's id */
     const char *subject;
     const char *headers; /* up to the last name */
     const char *last_value;

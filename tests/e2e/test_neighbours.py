@@ -1,0 +1,52 @@
+"""What happens to one outbox of a process is not taken for another's, and holds no other up."""
+
+import threading
+
+import pytest
+
+from support import wait_until
+from support.tenants import emit, install, wait_sent
+
+
+def test_a_mapping_of_one_outboxs_subject_is_not_believed_of_anothers(lab):
+    env = lab.env(nats=lab.nats(config='mappings { "t_a.>": "shared.>" }'), migrate=False)
+    install(env, "t_a", "t_b")
+    env.js.create_stream("SHARED", ["shared.>"])
+    env.js.create_stream("OTHER", ["t_b.>"])
+    env.sql("SELECT t_a.configure('stream', 'SHARED'), t_b.configure('stream', 'SHARED')")
+    publisher = env.start("--schema", "t_*")
+    emit(env, "t_a")
+    wait_sent(env, "t_a")
+    emit(env, "t_b")
+    wait_until(lambda: publisher.logs("do not cover t_b") or env.js.count("OTHER"), "the event to be tried")
+    assert env.js.count("OTHER") == 0
+
+
+@pytest.mark.slow
+def test_large_events_of_many_outboxes_wait_for_a_slow_link_without_ending_it(lab):
+    env = lab.env(nats=lab.nats(config="max_payload: 8MB"), migrate=False)
+    schemas = [f"t_{n}" for n in range(9)]
+    install(env, *schemas)
+    for schema in schemas:
+        env.sql(f"SELECT {schema}.configure('max_event_bytes', '8000000')")
+        env.sql(f"SELECT {schema}.emit('order', 1, 'placed', to_jsonb(repeat('x', 7000000)))")
+    flowing = threading.Event()
+
+    def hold_payloads(direction, data):
+        if b"x" * 100 in data:
+            flowing.wait(60)
+        return data
+
+    proxy = lab.proxy(env.nats.port, hook=hold_payloads)
+    publisher = env.start("--schema", "t_*", "--lease", "1m", listen=True, nats_url=f"nats://127.0.0.1:{proxy.port}")
+    seen = set()
+
+    def all_have_begun():
+        seen.update(labels["schema"] for name, labels, value in publisher.metrics().samples
+                    if name == "outboxd_events_in_flight" and value > 0)
+        return len(seen) == len(schemas)
+
+    wait_until(lambda: publisher.logs("too slowly") or all_have_begun(), "all to be on their way")
+    flowing.set()
+    assert not publisher.logs("too slowly")
+    wait_sent(env, *schemas)
