@@ -183,6 +183,16 @@ bool columns_is_back(const struct column *own)
     return own->twin != NULL && json_bool(own->binding, "left");
 }
 
+bool columns_was_ignored(const struct pair *pair, const struct column *column)
+{
+    const cJSON *number;
+    cJSON_ArrayForEach (number, json_member(json_member(pair->state, "columns"), "ignored")) {
+        if (json_to_int(number) == column->number)
+            return true;
+    }
+    return false;
+}
+
 static cJSON *make_binding(const struct pair *pair, const struct column *own)
 {
     const cJSON *former = json_member(own->binding, "numbers");
@@ -211,6 +221,11 @@ cJSON *columns_bindings(const struct pair *pair)
     for (const struct column *own = pair->target.columns; own->name != NULL; own++) {
         if (own->twin != NULL || own->binding != NULL)
             cJSON_AddItemToArray(bindings, make_binding(pair, own));
+    }
+    cJSON *ignored = cJSON_AddArrayToObject(stored, "ignored");
+    for (const struct column *column = pair->source.columns; column->name != NULL; column++) {
+        if (columns_is_ignored(pair, column->name))
+            cJSON_AddItemToArray(ignored, cJSON_CreateNumber((double)column->number));
     }
     return stored;
 }

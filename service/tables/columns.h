@@ -22,6 +22,8 @@ bool columns_needs_rename(const struct column *column);
 bool columns_is_left_behind(const struct pair *pair, const struct column *own);
 /* Whether it has a twin again after a time without one. */
 bool columns_is_back(const struct column *own);
+/* Whether the mirror last ran with --ignore-column for this column of the table. */
+bool columns_was_ignored(const struct pair *pair, const struct column *column);
 
 bool columns_is_ignored(const struct pair *pair, const char *name);
 /* What --rename-column makes of a name. */

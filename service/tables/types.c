@@ -123,6 +123,9 @@ bool type_holds(const struct type *wide, const struct type *narrow)
 
 bool type_may_round(const struct type *target, const struct type *given)
 {
+    /* The elements may be of a domain, whose precision the type's name does not show. */
+    if (target->array && !type_is_built_in(target))
+        return look_up(given)->rounds || is(given, "numeric");
     return look_up(target)->rounds && !is(target, given->base) && !type_holds(target, given);
 }
 

@@ -193,6 +193,11 @@ static bool bind(struct copy *copy, struct error *error)
         if (columns_is_back(own) && !doubt_column(copy, own, "has missed the changes of some time", error))
             return false;
     }
+    for (const struct column *column = pair->source.columns; column->name != NULL; column++) {
+        if (column->wanted != NULL && columns_was_ignored(pair, column) &&
+            !doubt_column(copy, column, "has missed the changes of some time", error))
+            return false;
+    }
     cJSON *bindings = columns_bindings(pair);
     char *text = cJSON_PrintUnformatted(bindings);
     cJSON *printed = cJSON_Parse(text);
