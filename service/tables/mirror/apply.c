@@ -239,13 +239,12 @@ static bool explain_failure(const struct writer *writer, const struct form *form
     for (size_t i = 0; text_starts_with(error->sqlstate, "22") && i < form->shape->field_count; i++) {
         const struct field *field = &form->shape->fields[i];
         if (form->given[i] && field->checked && strcmp(field->own->exact, field->own->twin->exact) != 0)
-            buffer_printf(&suspects, "%s ALTER COLUMN %s TYPE %s", suspects.length > 0 ? "," : "",
-                          field->own->quoted, field->own->twin->declared);
+            follow_add_retype(&suspects, pair, field->own, field->own->twin->declared);
     }
     struct error cause = *error;
     if (suspects.length > 0)
-        error_set(error, ERROR_FAILED, "%s. To give the copy the table's types, run there: ALTER TABLE %s%s",
-                  cause.text, pair->target.name.data, suspects.data);
+        error_set(error, ERROR_FAILED, "%s. To give the copy the table's types, run there: %s", cause.text,
+                  suspects.data);
     buffer_free(&suspects);
     return error_wrap(error, "cannot apply stream sequences %" PRId64 " to %" PRId64 " to %s",
                       writer->first_seq, writer->last_seq, pair->title.data);

@@ -41,7 +41,7 @@ static void begin_statement(struct buffer *sql, const struct pair *pair)
     buffer_printf(sql, "%sALTER TABLE %s ", sql->length > 0 ? "; " : "", pair->target.name.data);
 }
 
-static void add_retype(struct buffer *sql, const struct pair *pair, const struct column *own,
+void follow_add_retype(struct buffer *sql, const struct pair *pair, const struct column *own,
                        const char *type)
 {
     const struct type have = type_parse(own->exact), given = type_parse(type);
@@ -62,8 +62,9 @@ bool follow_refuse_type(const struct pair *pair, const struct column *own, const
     const struct type given = type_parse(own->twin->exact);
     struct buffer sql = {0};
     /* If it holds the table's present type, the value is from a time when that was wider. */
-    add_retype(&sql, pair, own,
-               type_is_akin(&have, &given) && type_holds(&have, &given) ? own->type : own->twin->declared);
+    follow_add_retype(&sql, pair, own,
+                      type_is_akin(&have, &given) && type_holds(&have, &given) ? own->type
+                                                                               : own->twin->declared);
     error_set(error, ERROR_FAILED, "column %s of %s has the type %s, and %s. There, run: %s", own->quoted,
               pair->title.data, own->declared, why, sql.data);
     buffer_free(&sql);
@@ -81,7 +82,7 @@ static void add_widening(struct buffer *sql, const struct pair *pair, const stru
     else
         snprintf(type, sizeof type, "%s%s", type_widest(&have, given), have.array ? "[]" : "");
     if (strcmp(type, own->exact) != 0)
-        add_retype(sql, pair, own, type);
+        follow_add_retype(sql, pair, own, type);
 }
 
 static bool fit_type(struct buffer *sql, const struct pair *pair, const struct column *column,
@@ -96,7 +97,7 @@ static bool fit_type(struct buffer *sql, const struct pair *pair, const struct c
         return !type_may_round(&have, &given) ||
                follow_refuse_type(pair, own, "would round or cut the table's values", error);
     if (type_holds(&given, &have))
-        add_retype(sql, pair, own, column->exact);
+        follow_add_retype(sql, pair, own, column->exact);
     else if (akin)
         add_widening(sql, pair, own, &given);
     else

@@ -127,6 +127,9 @@ bool read_batch(struct session *session, const struct batch *before, struct batc
 
 /* follow.c: the copy's columns. Not in a transaction. */
 void follow_add_column(struct buffer *sql, const struct column *column);
+/* Adds the statement that gives a column of the copy this type, after any that `sql` has. */
+void follow_add_retype(struct buffer *sql, const struct pair *pair, const struct column *own,
+                       const char *type);
 /* Makes the copy fit its table as last described, or fails with the statements that would. */
 bool follow_table(struct copy *copy, struct error *error);
 /* Makes a column of the copy fit the type that past events have. */
