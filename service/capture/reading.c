@@ -222,6 +222,8 @@ cJSON *reading_run(struct reread *reread, struct selection selection, struct err
     if (source_end(reread->source, read, error) &&
         events_note_shape(&reread->events, &reread->shape, error)) {
         json_add_text(reading, "table", json_text(json_member(reread->entry, "shape"), "table"));
+        cJSON_AddItemToObject(reading, "allowed",
+                              cJSON_Duplicate(json_member(reread->entry, "allowed"), true));
         json_add_int(reading, "last_position", json_int(reread->entry, "last_position"));
         return reading;
     }

@@ -15,6 +15,7 @@ struct reread {
     struct events events;
     size_t widest;       /* the most bytes that an event has had */
     int64_t stored;      /* events so far */
+    bool waited;         /* for transactions from before the capture began */
     atomic_bool *cancel; /* ends any wait; may be NULL */
 
     /* The reader of the log that runs beside this, where no other does. */

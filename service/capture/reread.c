@@ -146,7 +146,17 @@ static bool read_and_store(struct reread *reread, struct selection selection, st
     char text[LSN_TEXT_SIZE];
     uint64_t lsn;
     int64_t stored = 0;
-    bool reached = false;
+    bool reached = false, passed;
+    if (!source_has_passed(reread->source, json_int(reread->entry, "first_xid"), &passed, error))
+        return false;
+    if (!passed) {
+        if (!reread->waited)
+            log_info("%s: waiting for the source's transactions that were open when its capture began",
+                     reread->type);
+        reread->waited = true;
+        clock_sleep_ms(PAUSE_MS);
+        return true;
+    }
     cJSON *reading = reading_run(reread, selection, error);
     bool fine =
         reading != NULL && source_end_lsn(reread->source, &lsn, error) &&

@@ -144,6 +144,16 @@ bool source_await_visible(struct db *source, uint64_t xid, struct error *error)
                      "synchronous standby");
 }
 
+bool source_has_passed(struct db *source, int64_t xid, bool *passed, struct error *error)
+{
+    int64_t oldest = 0;
+    bool asked = db_query_int(
+        source, "SELECT pg_catalog.pg_snapshot_xmin(pg_catalog.pg_current_snapshot())::text::bigint", NULL,
+        &oldest, error);
+    *passed = oldest >= xid;
+    return asked;
+}
+
 static bool ask_is_partition(struct db *source, uint32_t part, uint32_t table, bool *is, struct error *error)
 {
     struct params params = {0};

@@ -28,6 +28,8 @@ bool source_end_lsn(struct db *source, uint64_t *lsn, struct error *error);
 /* A commit is in the log before the catalog shows it: for a moment, or while it waits for a synchronous
  * standby. */
 bool source_await_visible(struct db *source, uint64_t xid, struct error *error);
+/* Whether all transactions below `xid` have ended. */
+bool source_has_passed(struct db *source, int64_t xid, bool *passed, struct error *error);
 /* Whether what the transaction `xid` wrote to is still a partition of the table. */
 bool source_is_partition(struct db *source, uint32_t part, uint32_t table, uint64_t xid, bool *is,
                          struct error *error);

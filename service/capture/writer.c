@@ -26,6 +26,7 @@ void *capture_run_writer(void *argument)
     for (struct batch *batch; (batch = await_batch(session)) != NULL;) {
         struct error error = {0};
         bool last = batch->place.stored_lsn != 0;
+        batch->place.from_lsn = capture->stored_lsn;
         if ((!open && !last && !db_script(session->outbox, BEGIN, &error)) ||
             !store_capture_store(store_on_db(session->outbox), capture->name.data, token, batch->place,
                                  &batch->events.changes, &error) ||

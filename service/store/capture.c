@@ -99,11 +99,11 @@ cJSON *store_find_captured(struct store store, const char *table, struct error *
 bool store_capture_store(struct store store, const char *name, int64_t token, struct store_place place,
                          const struct store_changes *changes, struct error *error)
 {
-    char stored[LSN_TEXT_SIZE], last[LSN_TEXT_SIZE];
+    char from[LSN_TEXT_SIZE], stored[LSN_TEXT_SIZE], last[LSN_TEXT_SIZE];
     char *notes = print(changes->notes);
     bool done = store_call(
         store, "_capture_store",
-        ARGUMENTS(TEXT("name", name), INT("token", token),
+        ARGUMENTS(TEXT("name", name), INT("token", token), TEXT("from_lsn", lsn_format(place.from_lsn, from)),
                   TEXT("stored_lsn", place.stored_lsn != 0 ? lsn_format(place.stored_lsn, stored) : NULL),
                   TEXT("last_lsn", place.last_lsn != 0 ? lsn_format(place.last_lsn, last) : NULL),
                   INT_OR_NULL("last_time", place.last_time), FILLED("types", changes->types),

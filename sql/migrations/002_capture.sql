@@ -46,6 +46,9 @@ CREATE TABLE @schema@.captured (
     capture        text COLLATE "C" NOT NULL REFERENCES @schema@.capture ON DELETE CASCADE,
     -- By the source's clock: no change is known to be missing since then. Infinity until a reader has the table.
     since          timestamptz NOT NULL,
+    -- The source's next transaction id at that time. The log may lack changes of older transactions, so a read of rows
+    -- counts only once they have all ended.
+    first_xid      bigint,
     -- The table as sql/queries/capture_describe.sql last saw it, and its columns as of stored_lsn.
     described      jsonb NOT NULL,
     described_lsn  pg_lsn NOT NULL DEFAULT '0/0',

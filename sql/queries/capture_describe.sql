@@ -117,8 +117,9 @@ SELECT json_build_object(
     'role', quote_ident(current_user), 'quoted_publication', quote_ident($2),
     'may_stream', EXISTS (SELECT FROM pg_roles r WHERE r.rolname = current_user AND (r.rolsuper OR r.rolreplication)
                              OR r.rolname = 'rds_replication' AND pg_has_role(r.oid, 'USAGE')),
-    'standby', pg_is_in_recovery(), 'time', now(), 'lsn', w.lsn, 'xid',
-    pg_snapshot_xmax(pg_current_snapshot())::text::bigint,
+    'standby', pg_is_in_recovery(), 'time', now(), 'lsn', w.lsn,
+    -- The next transaction id. Open transactions can have ids above a snapshot's xmax.
+    'xid', (SELECT x::text::bigint + age(x::xid) FROM pg_snapshot_xmax(pg_current_snapshot()) x),
     'limit_bytes', (SELECT nullif(s.setting::bigint, -1) * 1048576 FROM pg_settings s
         WHERE s.name = 'max_slot_wal_keep_size'),
     'slot', (SELECT json_build_object(

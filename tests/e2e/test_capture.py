@@ -327,7 +327,7 @@ def test_a_second_copy_stands_by_and_a_frozen_one_is_fenced(source):
     source.drain()
     assert fold(changes(source.env)) == live_rows(source)
     with pytest.raises(psycopg.errors.ObjectInUse):
-        source.env.sql("SELECT outbox._capture_store(name, token - 1, 'F/0', NULL, NULL, NULL, NULL, NULL,"
+        source.env.sql("SELECT outbox._capture_store(name, token - 1, stored_lsn, 'F/0', NULL, NULL, NULL, NULL, NULL,"
                        " NULL, NULL, NULL,"
                        " NULL, NULL) FROM outbox.capture")
 

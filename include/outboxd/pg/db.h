@@ -71,6 +71,10 @@ enum db_format {
  * is ERROR_USAGE. A server's hint is part of the error's text, its detail never: that can hold data. */
 struct rows *db_query(struct db *db, const char *sql, struct params *params, enum db_format format,
                       struct error *error);
+/* Within a transaction: keeps rows, as text, only until they take `most_bytes`. *cut says that there were
+ * more. */
+struct rows *db_query_first(struct db *db, const char *sql, size_t most_bytes, bool *cut,
+                            struct error *error);
 /* For a statement whose result is not needed. */
 bool db_execute(struct db *db, const char *sql, struct params *params, struct error *error);
 /* For a statement that returns one integer (0 for NULL), or one json value that the caller frees

@@ -29,7 +29,7 @@ struct store_changes {
 
 /* An LSN of 0 is NULL. */
 struct store_place {
-    uint64_t stored_lsn, last_lsn;
+    uint64_t from_lsn, stored_lsn, last_lsn;
     int64_t last_time;
 };
 

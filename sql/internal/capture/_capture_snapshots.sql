@@ -1,8 +1,9 @@
 -- Stores rows that were read from the source, and returns how many; -1 if they must all be read again.
 --
 -- `reading` has the source's "snapshot" and "time" of the read, an "lsn" after it, the outbox's "last_position" before it,
--- and the shape's "table". With the log stored up to that LSN, every change that the read saw is an event already. So a row
--- is stale exactly if its last event is of a transaction that the snapshot did not see. Places in the log cannot tell
+-- the shape's "table" and the "allowed" columns.
+-- With the log stored up to that LSN, every change that the read saw is an event already. So a row
+-- is stale exactly if its last change is of a transaction that the snapshot did not see. Places in the log cannot tell
 -- that: a commit that waits for a synchronous standby is in the log before any snapshot sees it.
 -- A backfill's reading also has the key that it went "from" and "to", and whether it has "finished". Any other has
 -- the ids of capture_reread that it has "taken".
@@ -22,7 +23,9 @@ BEGIN
     WHERE c.name = (SELECT t.capture FROM @schema@.captured t WHERE t.aggregate_type = type) FOR NO KEY UPDATE;
     SELECT * INTO entry FROM @schema@.captured t WHERE t.aggregate_type = type;
     IF NOT coalesce(own.stored_lsn >= (reading ->> 'lsn')::pg_lsn, false)
+       OR NOT coalesce(pg_snapshot_xmin(snapshot)::text::bigint >= entry.first_xid, false)
        OR reading ->> 'table' <> own.salt || '.' || (entry.described ->> 'oid')
+       OR nullif(reading -> 'allowed', 'null') IS DISTINCT FROM to_jsonb(entry.allowed)
        OR @schema@._capture_is_unseen(entry.truncated_xid, 0, snapshot)
        OR reading -> 'taken' IS NULL
            AND (entry.backfill <> 'running' OR entry.backfill_key IS DISTINCT FROM reading ->> 'from') THEN
@@ -35,8 +38,11 @@ BEGIN
             SELECT x.ref, x.id, x.txid FROM @schema@._counter_of(type, g.id) c, LATERAL (
                 SELECT y.ref, y.id, y.txid FROM @schema@.event y WHERE y.ref = c.ref ORDER BY y.seq DESC LIMIT 1) x
                     OFFSET 0) e
-        -- Another read that was stored since this one began may be the newer.
-        WHERE @schema@._capture_is_unseen(e.txid, own.salt, snapshot) OR e.id > began AND (e.txid # own.salt) >> 46 <> 0
+        -- Another read that was stored since this one began may be the newer. An earlier one hides no change.
+        WHERE CASE WHEN (e.txid # own.salt) >> 46 = 0 THEN @schema@._capture_is_unseen(e.txid, own.salt, snapshot)
+                   WHEN e.id > began THEN true
+                   ELSE (SELECT @schema@._capture_is_unseen(y.txid, own.salt, snapshot) FROM @schema@.event y
+                         WHERE y.ref = e.ref AND (y.txid # own.salt) >> 46 = 0 ORDER BY y.seq DESC LIMIT 1) END
     LOOP
         payloads[late.place] := @schema@._capture_overtaken(late.ref, payloads[late.place], own.salt, snapshot);
         IF payloads[late.place] = '' THEN

@@ -1,20 +1,21 @@
 -- Stores changes together with the place in the log that follows them. A transaction of the source that needs several
 -- calls has them in one transaction here, and only the last gives stored_lsn. `commits` and `times` list its transactions.
+-- `from_lsn` is the last place that the reader stored. Behind a pooler, nothing else shows that a failover took it back.
 -- `notes` may have "keys" (see _capture_append), and by table what is "described", the "columns",
 -- "rereads", "truncated" xids, and whether a partition has "departed".
 CREATE OR REPLACE FUNCTION @schema@._capture_store(
-    name text, token bigint, stored_lsn pg_lsn, last_lsn pg_lsn, last_time bigint, types text[], ids text[],
+    name text, token bigint, from_lsn pg_lsn, stored_lsn pg_lsn, last_lsn pg_lsn, last_time bigint, types text[], ids text[],
     event_types text[], payloads text[], txids bigint[], commits bigint[], times timestamptz[], notes jsonb) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     IF stored_lsn IS NULL THEN
         PERFORM FROM @schema@.capture c WHERE c.name = _capture_store.name AND c.token = _capture_store.token
-            FOR NO KEY UPDATE;
+            AND c.stored_lsn = from_lsn FOR NO KEY UPDATE;
     ELSE
         UPDATE @schema@.capture c
         SET stored_lsn = _capture_store.stored_lsn, last_lsn = coalesce(_capture_store.last_lsn, c.last_lsn),
             last_time = coalesce(_capture_store.last_time, c.last_time)
-        WHERE c.name = _capture_store.name AND c.token = _capture_store.token;
+        WHERE c.name = _capture_store.name AND c.token = _capture_store.token AND c.stored_lsn = from_lsn;
     END IF;
     IF NOT FOUND THEN
         PERFORM @schema@._capture_fenced(name);

@@ -9,6 +9,7 @@ LANGUAGE sql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
         'untraced', array_remove(ARRAY[t.untraced], NULL), 'partitioned', t.described -> 'partitioned',
         'allowed', t.allowed, 'excluded', t.excluded, 'logged_columns', t.logged_columns,
         'backfill', t.backfill, 'backfill_key', t.backfill_key, 'backfill_rows', t.backfill_rows,
+        'first_xid', t.first_xid,
         'capture', k.name, 'slot', k.slot, 'publication', k.publication, 'identity', k.identity,
         'max_event_bytes', @schema@._get_setting('max_event_bytes')::integer,
         'last_position', @schema@._last_position())
