@@ -16,7 +16,7 @@ BEGIN
     END IF;
     -- What a running mirror holds without a problem goes as soon as it has been read whole.
     RETURN own.held > 0 AND (own.problem IS NOT NULL OR @schema@._mirror_state(own) <> 'running') OR EXISTS (
-        SELECT FROM (SELECT q.event FROM @schema@._queued q
+        SELECT FROM (SELECT q.event FROM @schema@._all_queued(@highest@) q (event)
                      UNION ALL
                      SELECT r.event FROM @schema@.stream s, @schema@._receipts_between(s.id, own.stream_seq + 1, @highest@) r
                      WHERE s.name = own.stream) coming,
