@@ -14,7 +14,9 @@ BEGIN
         inherited_epoch = CASE WHEN inherited_through = inherited THEN inherited_epoch ELSE epoch END
     RETURNING epoch INTO started;
     UPDATE @schema@.mirrored SET doubt = 'the database may have gone back in time, and the copy may have changes that it lost',
-                                 doubted_at = clock_timestamp();
+                                 doubted_at = clock_timestamp()
+    -- In the order of _mirror_report, so that the two cannot deadlock.
+    WHERE copy = ANY (ARRAY(SELECT m.copy FROM @schema@.mirrored m ORDER BY m.copy FOR NO KEY UPDATE));
     PERFORM @schema@._write_journal('epoch', NULL, jsonb_build_object('epoch', started, 'reason', reason));
     PERFORM @schema@._request_scan();
     PERFORM @schema@._make_durable();
