@@ -32,6 +32,8 @@ struct db {
     struct buffer text;
     int syncs_left; /* in a wrapped one */
     int results_before_ours;
+    size_t most_bytes; /* of a result that comes row by row */
+    bool cut;
     PGresult *result;
     struct error failure;
 };
@@ -230,6 +232,17 @@ bool db_send(struct db *db, const char *sql, const struct params *params, enum d
     return sent || fail_connection(db, error);
 }
 
+static void keep_row(struct db *db, const PGresult *row)
+{
+    int place = PQntuples(db->result);
+    db->cut = db->cut || PQresultMemorySize(db->result) >= db->most_bytes;
+    for (int i = 0; !db->cut && i < PQnfields(row); i++) {
+        if (!PQsetvalue(db->result, place, i, PQgetvalue(row, 0, i),
+                        PQgetisnull(row, 0, i) ? -1 : PQgetlength(row, 0, i)))
+            error_set(&db->failure, ERROR_FAILED, "out of memory for a row");
+    }
+}
+
 /* Takes one of libpq's results, and returns whether it was the last. */
 static bool take_result(struct db *db, PGresult *result)
 {
@@ -247,6 +260,8 @@ static bool take_result(struct db *db, PGresult *result)
     } else if (db->results_before_ours-- == 0) {
         db->result = result;
         return false;
+    } else if (status == PGRES_SINGLE_TUPLE) {
+        keep_row(db, result);
     }
     PQclear(result);
     return last;
@@ -352,6 +367,19 @@ struct rows *db_query(struct db *db, const char *sql, struct params *params, enu
     if (params != NULL)
         params_free(params);
     return await(db, sent, error);
+}
+
+struct rows *db_query_first(struct db *db, const char *sql, size_t most_bytes, bool *cut, struct error *error)
+{
+    interrupt_hold();
+    bool sent = db_send(db, sql, NULL, DB_TEXT, error);
+    if (sent)
+        PQsetSingleRowMode(db->connection);
+    db->most_bytes = most_bytes;
+    db->cut = false;
+    struct rows *rows = await(db, sent, error);
+    *cut = db->cut;
+    return rows;
 }
 
 static bool discard(struct rows *rows)
