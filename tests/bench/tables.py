@@ -1,4 +1,4 @@
-"""The whole way from an existing table to a checked copy, under live transfers. docs/mirror.md gives the method."""
+"""The whole way from an existing table to a checked copy, under live transfers."""
 
 import argparse
 import json

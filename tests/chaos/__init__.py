@@ -1,1 +1,1 @@
-"""Random faults on real servers under load. docs/guarantees.md describes the method."""
+"""Random faults on real servers under load. tests/README.md describes the method."""
