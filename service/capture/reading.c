@@ -10,7 +10,9 @@
 
 enum {
     READING_BYTES = 2 << 20,
-    /* A fetch is sized by the widest row so far. This bounds what a sudden run of wider ones can bring. */
+    /* A fetch is sized by the widest row so far. Of a sudden run of wider ones, the rest is left for the next
+     * read. */
+    FETCH_BYTES = 2 * READING_BYTES,
     FETCH_ROWS_MAX = 256,
 };
 
@@ -163,13 +165,13 @@ static bool fetch_rows(struct reread *reread, struct selection selection, cJSON 
     cJSON *taken = selection.keys != NULL ? cJSON_AddArrayToObject(reading, "taken") : NULL;
     struct buffer last_key = {0};
     int fetched = 0;
-    bool fine = true, ended = false;
-    while (fine && !ended && reread->events.bytes < READING_BYTES) {
+    bool fine = true, ended = false, cut = false;
+    while (fine && !ended && !cut && reread->events.bytes < READING_BYTES) {
         char sql[48];
         int wanted =
             reread->widest == 0 ? 1 : (int)MIN_OF(READING_BYTES / reread->widest + 1, FETCH_ROWS_MAX);
         snprintf(sql, sizeof sql, "FETCH %d FROM reading", wanted);
-        struct rows *rows = db_query(reread->source, sql, NULL, DB_TEXT, error);
+        struct rows *rows = db_query_first(reread->source, sql, FETCH_BYTES, &cut, error);
         fine = rows != NULL;
         int count = fine ? rows_count(rows) : 0;
         for (int i = 0; fine && i < count; i++)
@@ -178,7 +180,7 @@ static bool fetch_rows(struct reread *reread, struct selection selection, cJSON 
             buffer_clear(&last_key);
             events_add_key_literal(&last_key, &reread->shape, values);
         }
-        ended = count < wanted;
+        ended = count < wanted && !cut;
         rows_free(rows);
     }
     json_add_text(reading, "from", json_text(reread->entry, "backfill_key"));

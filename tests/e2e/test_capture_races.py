@@ -46,6 +46,21 @@ def test_a_stale_row_does_not_win_over_a_change_that_a_snapshot_has_followed(lab
     assert [(p["type"], p["after"]["n"]) for p in source.payloads()] == [("updated", 1), ("snapshot", 1)]
 
 
+def test_a_sudden_run_of_huge_rows_is_not_held_at_once(source):
+    source.sql("CREATE TABLE t (id int PRIMARY KEY, body text, nothing text);"
+               "INSERT INTO t SELECT g, CASE WHEN g > 1 THEN repeat('x', 400000) END FROM generate_series(1, 200) g")
+    source.begin("t")
+    source.follow()
+    backfill = source.env.spawn("backfill", "t", "--source-url", source.url, "--max-backlog", 1)
+    backfill.wait_log("paused")
+    backfill.kill()
+    first = source.payloads()
+    assert len(first) < 20
+    assert first[-1]["after"] == {"id": len(first), "body": "x" * 400000, "nothing": None}
+    assert source.env.one("SELECT backfill_key FROM outbox.captured") == '{"%d"}' % len(first)
+    assert source.status()["tables"][0]["backfill"] == "running"
+
+
 def test_an_outbox_that_goes_back_in_time_under_an_open_connection_stops_it(source):
     """As after a failover behind a pooler. The lock keeps the look at the slot from finding it first."""
     source.accounts()
