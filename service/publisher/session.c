@@ -17,6 +17,17 @@ static bool is_seeded(const struct outbox *outbox, struct db *db, struct error *
     return seeded;
 }
 
+/* A schema that only a pattern has found is gone because someone dropped or renamed it. */
+static bool may_install(const struct outbox *outbox, struct db *db)
+{
+    bool named = outbox->schema == NULL;
+    for (const char *const *pattern = outbox->publisher->config.patterns.schemas; !named && *pattern != NULL;
+         pattern++)
+        named = strcmp(*pattern, outbox->schema) == 0;
+    struct error ignored;
+    return named || db_execute(db, "SELECT '" DB_SCHEMA_MARK "'::pg_catalog.regnamespace", NULL, &ignored);
+}
+
 static bool check_or_migrate(void *argument, struct db *db, struct error *error)
 {
     const struct outbox *outbox = argument;
@@ -24,7 +35,7 @@ static bool check_or_migrate(void *argument, struct db *db, struct error *error)
         return true;
     /* With either of these states, a test suite may be in the middle of emptying the tables. */
     if (!outbox->publisher->config.migrate || db_is_broken(db) || error_is_sqlstate(error, "55000") ||
-        error_is_sqlstate(error, "55P03"))
+        error_is_sqlstate(error, "55P03") || !may_install(outbox, db))
         return false;
     int from = 0;
     if (!schema_migrate(db, &(struct schema_plan){0}, &from, error))
