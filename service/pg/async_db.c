@@ -48,17 +48,12 @@ static void fail_calls(struct async_db *async, const struct error *error)
     }
 }
 
-static bool takes_calls(const struct async_db *async)
-{
-    return async->state == USER_UP || async->state == USER_SUBSCRIBING;
-}
-
 static void on_refuse(evutil_socket_t socket, short what, void *argument)
 {
     (void)socket, (void)what;
     struct error error;
     error_set(&error, ERROR_UNAVAILABLE, "not connected to PostgreSQL");
-    if (!takes_calls(argument))
+    if (!async_db_is_up(argument))
         fail_calls(argument, &error);
 }
 
@@ -83,7 +78,7 @@ static void enqueue(void *argument)
 {
     struct call *call = argument;
     insert(call->async, call);
-    if (takes_calls(call->async))
+    if (async_db_is_up(call->async))
         turns_review(call->async);
     else
         event_active(call->async->refuse, EV_TIMEOUT, 0);
@@ -144,45 +139,6 @@ void user_answered(struct async_db *async, struct rows *rows, const struct error
         complete(call, rows, error);
 }
 
-static void come_up(struct async_db *async, bool listening)
-{
-    struct outbox_name before = log_set_outbox(async->name);
-    async->state = USER_UP;
-    turns_review(async);
-    async->hooks.up(async->hooks.argument, listening);
-    log_set_outbox(before);
-}
-
-/* After a new LISTEN, what was notified before it is lost. */
-static void on_listened(void *argument, const struct rows *rows, const struct error *error)
-{
-    (void)error;
-    struct async_db *async = argument;
-    if (async->state == USER_SUBSCRIBING)
-        come_up(async, rows != NULL);
-    else
-        user_notify(async);
-}
-
-static void subscribe(struct async_db *async, const char *verb, const char *channel)
-{
-    struct call *call = memory_zeroed(1, sizeof *call);
-    *call = (struct call){.async = async, .listens = true, .done = on_listened, .argument = async};
-    buffer_printf(&call->sql, "%s %s", verb, channel);
-    enqueue(call);
-}
-
-static bool should_listen(const struct async_db *async)
-{
-    return takes_calls(async) && is_outbox(async) && async->pool->can_listen;
-}
-
-void user_listen(struct async_db *async)
-{
-    if (should_listen(async))
-        subscribe(async, "LISTEN", async->channel);
-}
-
 void user_prepared(struct async_db *async)
 {
     struct error error;
@@ -190,11 +146,11 @@ void user_prepared(struct async_db *async)
     fail_calls(async, &error);
     if (async->state != USER_UNPREPARED)
         return;
-    async->state = USER_SUBSCRIBING;
-    if (should_listen(async))
-        user_listen(async);
-    else
-        come_up(async, false);
+    struct outbox_name before = log_set_outbox(async->name);
+    async->state = USER_UP;
+    turns_review(async);
+    async->hooks.up(async->hooks.argument, async->pool->can_listen);
+    log_set_outbox(before);
 }
 
 void user_notify(struct async_db *async)
@@ -265,6 +221,7 @@ struct async_db *async_db_open(struct db_pool *pool, struct outbox_name name,
         snprintf(async->channel, sizeof async->channel, "outboxd%s%s", is_default ? "" : "_",
                  is_default ? "" : name.schema);
         pool->outbox_count++;
+        pool->must_subscribe = true;
     } else {
         pool->general = async;
     }
@@ -282,9 +239,7 @@ void async_db_stop(struct async_db *async)
     struct db_pool *pool = async->pool;
     struct error error;
     error_set(&error, ERROR_UNAVAILABLE, "the publisher is stopping");
-    if (async->state != USER_STOPPED && is_outbox(async) && pool->can_listen && pool->general != NULL &&
-        takes_calls(pool->general))
-        subscribe(pool->general, "UNLISTEN", async->channel);
+    pool->must_subscribe |= async->state != USER_STOPPED;
     async->state = USER_STOPPED;
     event_del(async->retry);
     fail_calls(async, &error);

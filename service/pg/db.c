@@ -416,11 +416,15 @@ cJSON *db_query_json(struct db *db, const char *sql, struct params *params, stru
     return db_take_json(db_query(db, sql, params, DB_TEXT, error));
 }
 
+bool db_send_script(struct db *db, const char *sql, struct error *error)
+{
+    return begin_statement(db, error) &&
+           (PQsendQuery(db->connection, labelled(db, sql)) || fail_connection(db, error));
+}
+
 bool db_script(struct db *db, const char *sql, struct error *error)
 {
-    if (!begin_statement(db, error))
-        return false;
     interrupt_hold();
-    bool sent = PQsendQuery(db->connection, labelled(db, sql)) || fail_connection(db, error);
+    bool sent = db_send_script(db, sql, error);
     return discard(await(db, sent, error));
 }

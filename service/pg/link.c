@@ -94,13 +94,21 @@ void pool_fail(struct db_pool *pool, const struct error *reason)
 static void become_idle(struct link *link)
 {
     link->state = LINK_IDLE;
-    link->late = false;
+    link->late = link->subscribing = false;
     bool worn =
         link == &link->pool->links[LINK_FOR_SLOW] && clock_now_ms() - link->opened_ms >= OVERFLOW_LIFE_MS;
     if (is_first(link))
         event_del(link->timer);
     else
         timer_start_ms(link->timer, worn ? OVERFLOW_UNUSED_MS : UNUSED_MS);
+}
+
+/* What was notified before the LISTEN is lost. */
+static void end_subscription(struct db_pool *pool, bool succeeded)
+{
+    pool->can_listen = succeeded;
+    if (pool->general != NULL)
+        user_notify(pool->general);
 }
 
 static void pump(struct link *link)
@@ -118,6 +126,8 @@ static void pump(struct link *link)
     }
     struct async_db *async = link->user;
     link->pool->answered_us = clock_now_us();
+    if (link->subscribing)
+        end_subscription(link->pool, rows != NULL);
     become_idle(link);
     part(link);
     if (async == NULL) {
@@ -233,9 +243,7 @@ static void open_done(void *argument)
     if (opened && is_first(link)) {
         pool->state = POOL_UP;
         pool->can_listen = link->can_listen;
-        struct async_db *async;
-        TAILQ_FOREACH (async, &pool->users, member)
-            user_listen(async);
+        pool->must_subscribe = true;
     } else if (!opened && current && is_first(link) && !has_other_link(pool)) {
         pool_fail(pool, &link->error);
     } else if (!opened && current) {
@@ -283,18 +291,41 @@ static void prepare_done(void *argument)
     turns_give(pool);
 }
 
-static void send_call(struct link *link, struct call *call)
+/* With `params` it is one statement, and else a script. */
+static void send_sql(struct link *link, const char *sql, const struct params *params)
 {
     struct error error;
     link->state = LINK_BUSY;
     link->sent_us = clock_now_us();
-    call->first_try_ms = call->first_try_ms != 0 ? call->first_try_ms : link->sent_us / 1000;
     timer_start_ms(link->timer, LATE_MS);
-    if (db_send(link->db, call->sql.data, &call->params, DB_BINARY, &error))
+    if (params != NULL ? db_send(link->db, sql, params, DB_BINARY, &error)
+                       : db_send_script(link->db, sql, &error))
         pump(link);
     else
         pool_fail(link->pool, &error);
     take_notifications(link);
+}
+
+static void send_call(struct link *link, struct call *call)
+{
+    call->first_try_ms = call->first_try_ms != 0 ? call->first_try_ms : clock_now_ms();
+    send_sql(link, call->sql.data, &call->params);
+}
+
+/* It is one transaction, so a channel that stays misses nothing. */
+void link_subscribe(struct link *link)
+{
+    struct buffer sql = {0};
+    buffer_add_text(&sql, "UNLISTEN *");
+    const struct async_db *async;
+    TAILQ_FOREACH (async, &link->pool->users, member) {
+        if (async->channel[0] != '\0' && async->state != USER_STOPPED)
+            buffer_printf(&sql, "; LISTEN %s", async->channel);
+    }
+    link->pool->must_subscribe = false;
+    link->subscribing = true;
+    send_sql(link, sql.data, NULL);
+    buffer_free(&sql);
 }
 
 void link_run(struct link *link, struct async_db *async)

@@ -25,7 +25,6 @@ struct call {
     struct async_db *async;
     struct buffer sql;
     struct params params;
-    bool listens;         /* so it must run on the first link */
     int64_t first_try_ms; /* or 0 */
     int overtaken;
     async_db_done *done;
@@ -47,7 +46,6 @@ struct async_db {
     enum {
         USER_RESTING, /* after a failure */
         USER_UNPREPARED,
-        USER_SUBSCRIBING,
         USER_UP,
         USER_STOPPED,
     } state;
@@ -73,6 +71,7 @@ struct link {
     struct async_db *user; /* NULL if nobody waits for the statement any more */
     int64_t opened_ms, sent_us;
     bool late;
+    bool subscribing;
     uint64_t generation; /* the pool's, when a task took the link */
     struct event *readable, *writable, *timer;
     /* The task's. */
@@ -85,6 +84,7 @@ struct db_pool {
     struct task_pool *tasks;
     const struct db_config *config;
     bool shared, can_listen;
+    bool must_subscribe; /* the first link does not listen to just the outboxes that there are */
     enum {
         POOL_CONNECTING,
         POOL_UP,
@@ -109,6 +109,8 @@ void turns_give(struct db_pool *pool);
 
 /* link.c */
 void link_open(struct link *link);
+/* Has the first link listen for every outbox. No user waits for that, since the link may be held up. */
+void link_subscribe(struct link *link);
 /* Runs the user's first call, or its `prepare`. */
 void link_run(struct link *link, struct async_db *async);
 /* Closes every link, and brings every user down. */
@@ -119,6 +121,5 @@ int64_t pool_pause_ms(int *failures);
 void user_prepared(struct async_db *async);
 /* Takes over `rows`. */
 void user_answered(struct async_db *async, struct rows *rows, const struct error *error);
-void user_listen(struct async_db *async);
 void user_notify(struct async_db *async);
 void user_fail(struct async_db *async, const struct error *reason);

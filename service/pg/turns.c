@@ -28,9 +28,8 @@ static const struct waits blocked = {{[LINK_FOR_BLOCKED] = AT_ONCE}};
 void turns_review(struct async_db *async)
 {
     struct db_pool *pool = async->pool;
-    bool may_call = async->state == USER_UP || async->state == USER_SUBSCRIBING;
-    bool waits = async->link == NULL &&
-                 (async->state == USER_UNPREPARED || (may_call && !STAILQ_EMPTY(&async->calls)));
+    bool waits = async->link == NULL && (async->state == USER_UNPREPARED ||
+                                         (async->state == USER_UP && !STAILQ_EMPTY(&async->calls)));
     if (waits)
         event_active(pool->kick, EV_TIMEOUT, 0);
     if (waits == (async->waiting_since_us != 0))
@@ -46,7 +45,7 @@ static const struct waits *waits_of(const struct async_db *async, int64_t now_ms
 {
     const struct db_pool *pool = async->pool;
     const struct call *call = async->state != USER_UNPREPARED ? STAILQ_FIRST(&async->calls) : NULL;
-    if (pool->outbox_count <= 1 || (call != NULL && call->listens))
+    if (pool->outbox_count <= 1)
         return &first_only;
     if (now_ms < pool->crowded_until_ms)
         return &any;
@@ -106,6 +105,8 @@ void turns_give(struct db_pool *pool)
     if (pool->state <= POOL_UP && pool->links[LINK_FOR_QUICK].state == LINK_CLOSED &&
         clock_now_ms() >= pool->crowded_until_ms)
         link_open(&pool->links[LINK_FOR_QUICK]);
+    if (pool->must_subscribe && pool->can_listen && pool->links[LINK_FOR_QUICK].state == LINK_IDLE)
+        link_subscribe(&pool->links[LINK_FOR_QUICK]);
     if (TAILQ_EMPTY(&pool->waiting))
         return;
     int64_t now_us = clock_now_us();

@@ -18,6 +18,9 @@ bool conninfo_fail(struct error *error, enum error_kind kind, const char *messag
 /* Gives up the connection, whose statement got no answer in time. */
 void db_fail_late(struct db *db, int64_t waited_ms, struct error *error);
 
+/* As db_send, for statements without parameters. The result is the first one's. */
+bool db_send_script(struct db *db, const char *sql, struct error *error);
+
 /* Undoes db_hide_values. */
 void db_show_values(struct db *db);
 /* LISTEN is the one exception to keeping no state in the session, so it is of no use behind a pooler. Nor is

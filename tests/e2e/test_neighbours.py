@@ -5,7 +5,44 @@ import threading
 import pytest
 
 from support import wait_until
-from support.tenants import emit, install, wait_sent
+from support.tenants import assert_delivered, emit, install, wait_sent
+
+
+def test_a_publisher_that_migrates_does_not_bring_a_dropped_schema_back(lab):
+    env = lab.env(migrate=False)
+    env.sql("CREATE SCHEMA t_a; CREATE SCHEMA t_gone")
+    publisher = env.start("--schema", "t_*", "--migrate", "--lease", "2s")
+    wait_until(lambda: len(publisher.logs("connected to PostgreSQL")) == 2, "both to be installed")
+    env.sql("DROP SCHEMA t_gone CASCADE")
+    exists = "SELECT to_regnamespace('t_gone') IS NOT NULL"
+    wait_until(lambda: publisher.logs("no longer served") or env.one(exists), "the publisher to notice")
+    assert not env.one(exists)
+    emit(env, "t_a")
+    wait_sent(env, "t_a")
+
+
+def test_outboxes_come_and_go_while_the_connection_that_listens_is_held_up(lab):
+    env = lab.env(pg=lab.postgres(settings={"max_prepared_transactions": 0}), migrate=False)
+    install(env, "t_idle", "t_gone", "t_stuck")
+    holder = env.connect()
+    holder.execute("SELECT pg_advisory_xact_lock(7)")
+    publisher = env.start("--schema", "t_*", "--database-timeout", "10m")
+    wait_until(lambda: len(publisher.logs("holding 16 of")) == 3, "all to be served")
+    env.sql("""CREATE FUNCTION stick() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
+                 'BEGIN PERFORM pg_advisory_xact_lock(7) FROM pg_listening_channels(); RETURN NULL; END';
+               CREATE TRIGGER stick AFTER INSERT ON t_stuck.publisher EXECUTE FUNCTION stick()""")
+    wait_until(lambda: env.one("SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"),
+               "a heartbeat to get stuck")
+
+    with env.connect() as conn:
+        conn.execute("DROP SCHEMA t_gone CASCADE")
+    install(env, "t_new")
+    publisher.wait_log("no longer served")
+    for schema in ("t_idle", "t_new"):
+        emit(env, schema)
+        wait_sent(env, schema)
+        assert_delivered(env, schema)
+    holder.rollback()
 
 
 def test_a_mapping_of_one_outboxs_subject_is_not_believed_of_anothers(lab):

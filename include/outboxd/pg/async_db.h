@@ -33,7 +33,7 @@ struct async_db_hooks {
      * down. NULL for the one user that serves the database as a whole. */
     bool (*prepare)(void *argument, struct db *db, struct error *error);
     void (*up)(void *argument, bool listening);
-    /* A writer has notified. The database's user hears instead that db_pool_hears has become false. */
+    /* A writer has notified. The database's user hears instead that notifications may be late or lost. */
     void (*notified)(void *argument);
     /* After every failed attempt too. Calls under way have failed by then. */
     void (*down)(void *argument, const struct error *error);
