@@ -9,6 +9,7 @@ DECLARE
     entry @schema@.tracked := (SELECT t FROM @schema@.tracked t WHERE t.rel = _enlist_table.rel);
     name text := (SELECT n.nspname || '.' || class.relname FROM pg_namespace n WHERE n.oid = class.relnamespace);
     what text := 'table ' || rel;
+    arguments text[] := @schema@._trigger_arguments(rel);
     needed text;
 BEGIN
     IF NOT pg_has_role(@schema@._caller(), class.relowner, 'USAGE') THEN
@@ -32,14 +33,19 @@ BEGIN
     END IF;
     IF NOT adopted THEN
         PERFORM @schema@._look_at_table(entry.aggregate_type);
-        entry.choice := @schema@._newest_choice(rel, coalesce(entry.aggregate_type, name), @schema@._trigger_arguments(rel));
-        -- It may replace a table that was renamed to this name while it was tracked.
-        IF entry.rel IS NULL AND entry.choice IS NULL THEN
-            SELECT coalesce(t.choice, m.former_choice) INTO entry.choice
-            FROM @schema@.table_memory m LEFT JOIN @schema@.tracked t USING (aggregate_type)
-            WHERE m.seen_as = name ORDER BY m.looked_at DESC LIMIT 1;
+        IF entry.rel IS NOT NULL THEN
+            entry.choice := @schema@._present_choice(rel, @schema@._newest_choice(rel, entry.aggregate_type, arguments));
+        ELSE
+            -- What it withheld under another name stays out, and so does what the last table of this name withheld.
+            -- That one may have been renamed to it while it was tracked.
+            entry.choice := @schema@._stricter_choice(
+                @schema@._present_choice(rel, @schema@._newest_choice(rel, arguments[1], arguments)),
+                @schema@._present_choice(rel, coalesce(@schema@._newest_choice(NULL, name, NULL), (
+                    SELECT coalesce(t.choice, m.former_choice)
+                    FROM @schema@.table_memory m LEFT JOIN @schema@.tracked t USING (aggregate_type)
+                    WHERE m.seen_as = name ORDER BY m.looked_at DESC LIMIT 1))));
         END IF;
-        entry.choice := @schema@._revise_choice(rel, @schema@._present_choice(rel, entry.choice), columns, exclude, exposed);
+        entry.choice := @schema@._revise_choice(rel, entry.choice, columns, exclude, exposed);
         PERFORM @schema@._check_key(rel, entry.choice);
         PERFORM setval('@schema@.held_secret', uuid_hash_extended(gen_random_uuid(), 0) & 9223372036854775807)
         WHERE pg_sequence_last_value('@schema@.held_secret') IS NULL;
