@@ -1,0 +1,34 @@
+"""A withheld column stays out when tables change places."""
+
+import pytest
+
+pytestmark = pytest.mark.no_c
+
+
+def leaks(env):
+    return env.sql("SELECT aggregate_type FROM outbox.event WHERE position('s3cret' IN payload) > 0")
+
+
+def test_a_table_that_was_tracked_under_another_name_keeps_both_exclusions(env):
+    for name, first, second in [("a", "'a', exclude => '{hash}'", "'a_new'"),
+                                ("b", "'b_new', exclude => '{hash}'", "'b'")]:
+        env.sql(f"""CREATE TABLE {name} (id int PRIMARY KEY, v int, hash text);
+                    CREATE TABLE {name}_new (LIKE {name} INCLUDING ALL);
+                    SELECT outbox.track({first}); SELECT outbox.track({second});
+                    SELECT outbox.untrack('{name}_new'); DROP TABLE {name}; ALTER TABLE {name}_new RENAME TO {name};
+                    SELECT outbox.track('{name}'); INSERT INTO {name} VALUES (1, 7, 's3cret')""")
+    assert not leaks(env)
+    assert env.one("SELECT count(*) FROM outbox.event WHERE position('\"v\":7' IN payload) > 0") == 2
+
+
+def test_tracking_a_schema_leaves_out_a_detached_partition_and_a_backup(env):
+    env.sql("""CREATE TABLE users (id int PRIMARY KEY, hash text) PARTITION BY LIST (id);
+               CREATE TABLE old PARTITION OF users DEFAULT; SELECT outbox.track('users', exclude => '{hash}');
+               ALTER TABLE users DETACH PARTITION old; CREATE TABLE backup (LIKE users INCLUDING ALL, saved date);
+               CREATE TABLE notes (id int PRIMARY KEY, body text)""")
+    session = env.connect(autocommit=True)
+    rows = session.execute("SELECT aggregate_type, left_out FROM outbox.track_schema('public')").fetchall()
+    env.sql("INSERT INTO old VALUES (1, 's3cret'); INSERT INTO backup VALUES (1, 's3cret')")
+    assert not leaks(env)
+    assert [kind for kind, _ in rows if kind] == ["public.notes", "public.users"]
+    assert all("columns of public.users" in reason for kind, reason in rows if not kind)
