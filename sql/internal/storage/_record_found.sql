@@ -8,7 +8,7 @@ CREATE OR REPLACE FUNCTION @schema@._record_found(stream smallint, era integer, 
                                                   epochs integer[], stream_seqs bigint[], created_ats timestamptz[],
                                                   read_after bigint)
 RETURNS json
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ @plan_nested_loops@ AS $$
 DECLARE
     seen record;
     marked bigint := 0;
@@ -19,10 +19,20 @@ BEGIN
     IF NOT @schema@._lock_era(stream, era) THEN
         RETURN NULL;
     END IF;
-    WITH m AS MATERIALIZED (
-        SELECT u.*, (SELECT e.id FROM @schema@._event_of(u.event_id, u.created_at) e) AS event
-        FROM unnest(event_ids, generations, epochs, stream_seqs, created_ats)
-             u (event_id, generation, epoch, stream_seq, created_at)
+    WITH given AS MATERIALIZED (
+        SELECT * FROM (SELECT unnest(event_ids), unnest(generations), unnest(epochs), unnest(stream_seqs), unnest(created_ats))
+                      u (event_id, generation, epoch, stream_seq, created_at)
+    ), placed AS MATERIALIZED (
+        -- The receipts for their places. Most messages match theirs, which is cheaper to see from this side.
+        SELECT r.stream_seq, r.generation, e.event_id, e.created_at, e.given_id
+        FROM (SELECT DISTINCT unnest(stream_seqs) & -256) block (first),
+        LATERAL (SELECT * FROM @schema@._receipts_between(stream, block.first, block.first + 255) OFFSET 0) r,
+        LATERAL (SELECT x.event_id, x.created_at, x.given_id FROM @schema@.event x WHERE x.id = r.event LIMIT 1) e
+        WHERE (r.stream_seq IN (SELECT g.stream_seq FROM given g)) IS TRUE
+    ), m AS MATERIALIZED (
+        SELECT g.*, (SELECT e.id FROM @schema@._event_of(g.event_id, g.created_at) e) AS event FROM given g
+        WHERE ((g.stream_seq, g.event_id, g.generation, g.created_at)
+               IN (SELECT p.stream_seq, p.event_id, p.generation, p.created_at FROM placed p)) IS NOT TRUE
     ), news AS MATERIALIZED (
         SELECT * FROM m WHERE (SELECT true FROM @schema@._receipts r WHERE r.event = m.event AND r.generation = m.generation
                                AND (SELECT (SELECT q.generation FROM @schema@.resend q
@@ -35,17 +45,11 @@ BEGIN
            array_agg(n.stream_seq) FILTER (WHERE n.event IS NOT NULL) AS stream_seqs,
            -- An unknown event used up its epoch; a known one shows that its epoch had begun.
            max(n.epoch + (n.event IS NULL AND n.created_at > (SELECT p.through FROM @schema@.pruned p))::integer) AS epoch,
-           -- Each block of sequences is read once, for all the messages in it.
-           (SELECT min(p.stream_seq) FROM (
-                SELECT c.stream_seq FROM (
-                    SELECT m.stream_seq, m.event, true AS found FROM m
-                    UNION ALL
-                    SELECT r.stream_seq, r.event, false
-                    FROM (SELECT DISTINCT m.stream_seq & -256 FROM m) block (first),
-                    LATERAL (SELECT * FROM @schema@._receipts_between(stream, block.first, block.first + 255) OFFSET 0) r) c
-                GROUP BY 1
-                HAVING bool_or(c.found) AND NOT bool_and(c.found)
-                   AND (count(c.event) < count(*) OR min(c.event) < max(c.event))) p) AS displaced_seq
+           -- Events are told apart as _event_of does.
+           (SELECT min(p.stream_seq) FROM placed p
+            WHERE ((p.stream_seq, p.event_id) IN (SELECT g.stream_seq, g.event_id FROM given g)) IS NOT TRUE
+               OR p.given_id AND ((p.stream_seq, p.created_at) IN (SELECT g.stream_seq, g.created_at FROM given g)) IS NOT TRUE
+           ) AS displaced_seq
     INTO seen FROM news n;
 
     IF seen.displaced_seq IS NOT NULL THEN
