@@ -180,7 +180,7 @@ bool store_verify_expired(struct store store, int stream, struct verify_usage us
                       ARGUMENTS(INT("stream", stream), INT("first_seq", usage.first_seq),
                                 INT("last_seq", usage.last_seq), INT("messages", usage.messages),
                                 INT("bytes", usage.bytes), INT("max_msgs", usage.max_msgs),
-                                INT("max_bytes", usage.max_bytes)),
+                                INT("max_bytes", usage.max_bytes), BOOL("batches", usage.batches)),
                       RESULT(GET_INT(NULL, through)), error);
 }
 

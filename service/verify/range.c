@@ -63,7 +63,8 @@ bool expiry_note(struct store store, int stream, const struct stream_info *info,
     const cJSON *config = json_member(info->json, "config");
     const char *discard = json_text(config, "discard");
     struct verify_usage usage = {info->first_seq, info->last_seq, info->messages,
-                                 .bytes = json_int(json_member(info->json, "state"), "bytes")};
+                                 .bytes = json_int(json_member(info->json, "state"), "bytes"),
+                                 .batches = json_bool(config, "allow_atomic")};
     if (discard == NULL || strcmp(discard, "new") != 0) {
         usage.max_msgs = MAX_OF(0, json_int(config, "max_msgs"));
         usage.max_bytes = MAX_OF(0, json_int(config, "max_bytes"));

@@ -72,6 +72,7 @@ struct verify_limits {
 
 struct verify_usage {
     int64_t first_seq, last_seq, messages, bytes, max_msgs, max_bytes;
+    bool batches;
 };
 
 struct verify_outcome {

@@ -3,12 +3,13 @@
 -- Give 0 for a limit that drops nothing. The answer is remembered, since deleting messages or raising a limit
 -- takes the evidence away.
 CREATE OR REPLACE FUNCTION @schema@._verify_expired(stream smallint, first_seq bigint, last_seq bigint, messages bigint,
-                                                    bytes bigint, max_msgs bigint, max_bytes bigint) RETURNS bigint
+                                                    bytes bigint, max_msgs bigint, max_bytes bigint, batches boolean)
+RETURNS bigint
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp @plan_in_order@ AS $$
 DECLARE
-    -- What the server and our own headers add to an event, apart from its names: 450 bytes, and 160 more with
-    -- all optional headers and those of a batch.
-    overhead constant integer := 630 + octet_length(@schema@._get_setting('source'));
+    -- What the server and our own headers add to an event, apart from its names: 450 bytes, and 100 more with
+    -- all optional headers. Where the stream allows `batches`, theirs come on top.
+    overhead constant integer := 570 + CASE WHEN batches THEN 60 ELSE 0 END + octet_length(@schema@._get_setting('source'));
     own_era integer := (SELECT s.era FROM @schema@.stream s WHERE s.id = stream);
     reached bigint := greatest(0, CASE WHEN max_msgs > 0 THEN last_seq - max_msgs END, (
         SELECT x.through FROM @schema@.expired x
