@@ -16,8 +16,14 @@ CREATE TABLE @schema@.mirrored (
     problem        text,
     -- Why the copy may be wrong, until a reconcile that began later finds that it is not.
     doubt          text,
-    doubted_at     timestamptz
+    doubted_at     timestamptz,
+    -- When the last clean reconcile began.
+    clean_at       timestamptz
 ) WITH (fillfactor = 20);
+
+-- Whether the table may have had rows at its `since`, which no event carries until a backfill.
+ALTER TABLE @schema@.tracked ADD COLUMN had_rows boolean NOT NULL DEFAULT true;
+ALTER TABLE @schema@.captured ADD COLUMN had_rows boolean NOT NULL DEFAULT true;
 
 -- Digests of some rows that the run repaired. If one differs again, its repair has not worked.
 ALTER TABLE @schema@.reconciled ADD COLUMN repairs jsonb NOT NULL DEFAULT '[]';

@@ -23,23 +23,26 @@ WITH RECURSIVE publication AS (
     JOIN pg_class c ON c.oid = i.inhrelid JOIN pg_type y ON y.oid = c.reltype
 ), part AS (
     SELECT t.root, c.oid, c.relkind, c.relpersistence, c.relreplident, c.relfilenode, c.xmin::text::bigint AS xid,
-           -- It brought no rows. Its size needs a lock, and so is asked only where it may be 0 and nobody holds one.
-           CASE WHEN t.born THEN true
-                WHEN c.relpages > 0 OR c.oid IN (SELECT l.relation FROM pg_locks l WHERE l.mode = 'AccessExclusiveLock')
-                    THEN false
-                ELSE pg_relation_size(c.oid) = 0 END AS born,
+           -- It brought no rows.
+           t.born OR e.empty AS born, e.empty,
            -- The columns by which the log names a row that is changed.
            (SELECT array_agg(a.attname ORDER BY a.attname) FROM pg_index i JOIN pg_attribute a
                 ON a.attrelid = i.indrelid AND a.attnum = ANY ((i.indkey::smallint[])[0:i.indnkeyatts - 1])
             WHERE i.indrelid = c.oid AND CASE c.relreplident WHEN 'd' THEN i.indisprimary
                 ELSE i.indisreplident END) AS logged
-    FROM tree t JOIN pg_class c ON c.oid = t.oid
+    FROM tree t JOIN pg_class c ON c.oid = t.oid,
+    -- Its size needs a lock, and so is asked only where it may be 0 and nobody holds one.
+    LATERAL (SELECT CASE
+        WHEN c.relkind = 'p' THEN true
+        WHEN c.relpages > 0 OR c.oid IN (SELECT l.relation FROM pg_locks l WHERE l.mode = 'AccessExclusiveLock') THEN false
+        ELSE pg_relation_size(c.oid) = 0 END) e (empty)
 ), described AS (
     SELECT json_build_object(
         'oid', c.oid::bigint, 'name', c.oid::regclass::text, 'schema', quote_ident(n.nspname),
         'aggregate_type', coalesce(g.aggregate_type, n.nspname || '.' || c.relname),
         'usurped', g.named <> c.oid, 'partitioned', c.relkind = 'p', 'key', k.ids,
         'member', m.oid::bigint, 'rows', greatest(c.reltuples, 0)::bigint,
+        'empty', (SELECT bool_and(p.empty) FROM part p WHERE p.root = c.oid),
         'may_use', has_schema_privilege(n.oid, 'USAGE'), 'may_read', has_any_column_privilege(c.oid, 'SELECT'),
         'partial', (SELECT json_agg(p.oid::regclass::text) FROM part p WHERE p.root = c.oid AND p.relreplident <> 'f'),
         'virtual', EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attgenerated = 'v'),

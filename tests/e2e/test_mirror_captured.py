@@ -39,3 +39,14 @@ def test_unchanged_values_stay_and_a_repair_mends_what_the_log_never_showed(lab,
     report = copy.reconcile(*at_source, "--repair").json()
     assert (report["changed"], report["extra"], report["repaired"]) == (1, 1, 2)
     assert catch_up() and copy.reconcile(*at_source).json()["ok"] and not source.status()["untraced_tables"]
+
+
+def test_rows_from_before_the_capture_leave_a_doubt_until_a_backfill(lab, env, source):  # noqa: F811
+    source.sql("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (id int PRIMARY KEY); INSERT INTO a VALUES (1)")
+    source.begin("a", "b")
+    copy = Copy(lab, env, "--all")
+    copy.catch_up("--source-url", source.url)
+    filled, empty = copy.status()
+    assert "outboxd backfill" in filled["doubt"] and not filled["ok"] and empty["ok"]
+    source.run("backfill", "a")
+    assert copy.status()[0]["ok"]

@@ -85,3 +85,19 @@ def test_an_array_of_a_domain_rounds_nothing(lab, env):
     copy.sql("CREATE DOMAIN cents AS numeric(9, 2); CREATE TABLE t (id int PRIMARY KEY, v cents[])")
     env.drain()
     assert "ALTER COLUMN v TYPE numeric[]" in copy.mirror(code=3).stderr and not copy.rows()
+
+
+def test_older_rows_leave_a_doubt_until_a_backfill_or_a_clean_reconcile(lab, env):
+    make_accounts(env, 2)
+    env.sql("""CREATE TABLE born_empty (id int PRIMARY KEY);
+               CREATE TABLE parts (id int PRIMARY KEY) PARTITION BY LIST (id);
+               CREATE TABLE part PARTITION OF parts DEFAULT; INSERT INTO parts VALUES (1);
+               SELECT outbox.track('born_empty'), outbox.track('parts'); INSERT INTO born_empty VALUES (1)""")
+    copy = Copy(lab, env, "--all")
+    copy.catch_up()
+    assert [each["ok"] for each in copy.status()] == [False, True, False]
+    assert "outboxd backfill" in env.run("doctor", code=1).stdout
+    env.run("backfill", "accounts")
+    assert [each["ok"] for each in copy.status()] == [True, True, False]
+    copy.table = "parts"
+    assert_noticed_until_repaired(copy)

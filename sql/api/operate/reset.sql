@@ -27,8 +27,8 @@ BEGIN
         EXECUTE CASE WHEN sees_all THEN 'DELETE FROM ' ELSE 'TRUNCATE ' END || each_table;
     END LOOP;
     PERFORM @schema@._forget_sizes();
-    UPDATE @schema@.tracked SET since = now();
-    UPDATE @schema@.captured SET since = now(), backfill = 'none', backfill_key = NULL, backfill_rows = 0;
+    UPDATE @schema@.tracked SET since = now(), had_rows = true;
+    UPDATE @schema@.captured SET since = now(), had_rows = true, backfill = 'none', backfill_key = NULL, backfill_rows = 0;
     DELETE FROM @schema@.setting s WHERE s.name = 'source';
     PERFORM @schema@._seed();
     PERFORM @schema@._write_journal('reset', NULL, jsonb_build_object('source', @schema@._get_setting('source')));

@@ -13,7 +13,9 @@ BEGIN
     UPDATE @schema@.capture c SET token = c.token + 1, stored_lsn = (facts #>> '{slot, confirmed}')::pg_lsn
     WHERE c.name = own.name;
     UPDATE @schema@.capture_report r SET mark_lsn = NULL, mark_time = NULL WHERE r.name = own.name;
-    UPDATE @schema@.captured t SET since = (facts ->> 'time')::timestamptz, first_xid = (facts ->> 'xid')::bigint
+    UPDATE @schema@.captured t SET since = (facts ->> 'time')::timestamptz, first_xid = (facts ->> 'xid')::bigint,
+        had_rows = NOT facts -> 'tables' @> jsonb_build_array(
+            jsonb_build_object('aggregate_type', t.aggregate_type, 'empty', true))
     WHERE t.capture = own.name AND (own.stored_lsn IS NULL OR t.since = 'infinity');
     PERFORM @schema@._make_durable();
     RETURN @schema@._capture_plan(name);

@@ -30,5 +30,6 @@ BEGIN
     UPDATE @schema@.reconciled r SET repairs = result -> 'repairs' WHERE r.aggregate_type = aggregate_type AND r.target = target;
     UPDATE @schema@.mirrored m SET doubt = NULL, doubted_at = NULL
     WHERE m.copy = copy AND differences = 0 AND m.doubted_at < began_at;
+    UPDATE @schema@.mirrored m SET clean_at = began_at WHERE m.copy = copy AND differences = 0;
 END
 $$;

@@ -41,7 +41,7 @@ BEGIN
     DELETE FROM @schema@.capture;
     DELETE FROM @schema@.capture_time;
     UPDATE @schema@.pruned SET through = DEFAULT;
-    UPDATE @schema@.tracked SET since = now();
+    UPDATE @schema@.tracked SET since = now(), had_rows = true;
     RETURN forgotten;
 END
 $$;

@@ -59,7 +59,8 @@ BEGIN
         FROM @schema@.tracked t WHERE t.aggregate_type = name;
         PERFORM @schema@._reject(what, format('would emit as %s, as a table that outboxd capture reads does', name))
         FROM @schema@.captured c WHERE c.aggregate_type = name;
-        INSERT INTO @schema@.tracked VALUES (name, rel, adopted, clock_timestamp(), entry.choice) RETURNING * INTO entry;
+        INSERT INTO @schema@.tracked VALUES (name, rel, adopted, clock_timestamp(), entry.choice, @schema@._may_have_rows(rel))
+        RETURNING * INTO entry;
         -- Consumers have the rows of an earlier tracking, and nothing of what has happened since.
         UPDATE @schema@.table_memory m SET known_as = name, fingerprint = NULL WHERE m.aggregate_type = name AND NOT adopted;
         IF FOUND THEN
