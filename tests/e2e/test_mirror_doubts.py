@@ -101,3 +101,10 @@ def test_older_rows_leave_a_doubt_until_a_backfill_or_a_clean_reconcile(lab, env
     assert [each["ok"] for each in copy.status()] == [True, True, False]
     copy.table = "parts"
     assert_noticed_until_repaired(copy)
+
+
+def test_an_emptied_copy_fills_again_when_only_its_position_was_dropped(lab, env):
+    copy = start(lab, env)
+    copy.sql("TRUNCATE accounts; DROP TABLE outboxd_mirror")
+    copy.mirror()
+    copy.assert_equal()

@@ -146,7 +146,9 @@ static bool enter_home(struct session *session, struct copy *copy, struct error 
     if (!pair->has_schema)
         buffer_printf(&sql, "CREATE SCHEMA IF NOT EXISTS %s;", schema);
     state_add_sql(session, copy->home, "install", "", &sql);
+    db_set_timeout(session->links.target, WHOLE_TABLE_MS);
     bool installed = db_script(session->links.target, sql.data, error);
+    db_set_timeout(session->links.target, session->options->copy.target.timeout_ms);
     buffer_free(&sql);
     return installed || error_wrap(error, "cannot set up the mirror's own tables in schema %s", schema);
 }

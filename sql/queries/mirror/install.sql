@@ -73,3 +73,7 @@ CREATE TABLE IF NOT EXISTS {{schema}}.outboxd_mirror_wait (
     PRIMARY KEY (earlier, later, team)
 ) WITH (vacuum_truncate = false);
 CREATE INDEX IF NOT EXISTS outboxd_mirror_wait_later ON {{schema}}.outboxd_mirror_wait (later);
+
+-- If outboxd_mirror was dropped, its ids are given out again, and a new copy would count these events as applied.
+DELETE FROM {{schema}}.outboxd_mirror_row WHERE NOT EXISTS (SELECT FROM {{schema}}.outboxd_mirror);
+DELETE FROM {{schema}}.outboxd_mirror_held WHERE NOT EXISTS (SELECT FROM {{schema}}.outboxd_mirror);
