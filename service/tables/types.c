@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    UUID_LENGTH = 36,
+};
+
 enum family {
     FAMILY_OWN,
     FAMILY_NUMBER,
@@ -126,6 +130,9 @@ bool type_may_round(const struct type *target, const struct type *given)
     /* The elements may be of a domain, whose precision the type's name does not show. */
     if (target->array && !type_is_built_in(target))
         return look_up(given)->rounds || is(given, "numeric");
+    /* One pads and loses the spaces at a value's end; the other drops spacing, order and repeated members. */
+    if (is(target, "character") || is(target, "jsonb"))
+        return !is(target, given->base) && !(is(given, "uuid") && target->length == UUID_LENGTH);
     return look_up(target)->rounds && !is(target, given->base) && !type_holds(target, given);
 }
 

@@ -108,3 +108,16 @@ def test_an_emptied_copy_fills_again_when_only_its_position_was_dropped(lab, env
     copy.sql("TRUNCATE accounts; DROP TABLE outboxd_mirror")
     copy.mirror()
     copy.assert_equal()
+
+
+def test_a_column_that_would_pad_or_normalise_stops_the_mirror(lab, env):
+    env.sql("""CREATE TABLE t (id int PRIMARY KEY, v text, doc json, u uuid); SELECT outbox.track('t');
+               INSERT INTO t VALUES (1, 'a  ', '{"a":1,"a":2}', gen_random_uuid())""")
+    copy = Copy(lab, env, "t")
+    copy.sql("CREATE TABLE t (id int PRIMARY KEY, v char(5), doc jsonb, u char(36))")
+    env.drain()
+    for change in ("ALTER COLUMN v TYPE text", "ALTER COLUMN doc TYPE json"):
+        assert change in copy.mirror(code=3).stderr and not copy.rows()
+        copy.sql(f"ALTER TABLE t {change}")
+    copy.mirror()
+    copy.assert_equal()

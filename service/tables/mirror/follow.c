@@ -95,7 +95,7 @@ static bool fit_type(struct buffer *sql, const struct pair *pair, const struct c
         return true;
     if (!is_created(pair))
         return !type_may_round(&have, &given) ||
-               follow_refuse_type(pair, own, "would round or cut the table's values", error);
+               follow_refuse_type(pair, own, "would round, cut or rewrite the table's values", error);
     if (type_holds(&given, &have))
         follow_add_retype(sql, pair, own, column->exact);
     else if (akin)
