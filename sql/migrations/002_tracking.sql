@@ -10,6 +10,8 @@ CREATE TABLE @schema@.table_memory (
     known_as       text COLLATE "C" NOT NULL,
     -- Its choice of columns when it was untracked.
     former_choice  jsonb,
+    -- The same of the tables that had its aggregate type before it and still exist, by their tokens.
+    older_choices  jsonb,
     -- Its name at the last look.
     seen_as        text COLLATE "C"
 ) WITH (fillfactor = 50);

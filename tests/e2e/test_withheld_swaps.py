@@ -32,3 +32,13 @@ def test_tracking_a_schema_leaves_out_a_detached_partition_and_a_backup(env):
     assert not leaks(env)
     assert [kind for kind, _ in rows if kind] == ["public.notes", "public.users"]
     assert all("columns of public.users" in reason for kind, reason in rows if not kind)
+
+
+def test_a_swapped_out_table_keeps_its_exclusions_when_its_successors_are_untracked(env):
+    env.sql("CREATE TABLE a (id int PRIMARY KEY, v int, hash text); SELECT outbox.track('a', exclude => '{hash}')")
+    for old in ("a_first", "a_second"):
+        env.sql(f"""SELECT outbox.untrack('a'); ALTER TABLE a RENAME TO {old};
+                    CREATE TABLE a (id int PRIMARY KEY, v int); SELECT outbox.track('a', exclude => '{{}}')""")
+    env.sql("SELECT outbox.untrack('a'); SELECT outbox.track('a_first'); INSERT INTO a_first VALUES (1, 7, 's3cret')")
+    assert not leaks(env)
+    assert env.one("SELECT count(*) FROM outbox.event WHERE position('\"v\":7' IN payload) > 0") == 1

@@ -9,6 +9,8 @@ LANGUAGE sql STABLE AS $$
         WHERE m.aggregate_type IN (_newest_choice.aggregate_type COLLATE "C", arguments[1])
            OR m.former_choice ->> 'table' = (SELECT @schema@._table_token(_newest_choice.rel))
         UNION ALL
+        SELECT m.older_choices -> (SELECT @schema@._table_token(_newest_choice.rel)), 2 FROM @schema@.table_memory m
+        UNION ALL
         SELECT arguments[3]::jsonb, 3) made (choice, rank)
     WHERE made.choice IS NOT NULL ORDER BY coalesce((made.choice -> 'revision')::bigint, 0) DESC, made.rank LIMIT 1
 $$;
