@@ -52,7 +52,7 @@ LANGUAGE sql IMMUTABLE AS $$
            instance, isolated, lane, lane_floor, mirrored, named_hold, nats_site, number_floor, position, probe,
            prune_front, prune_leftover, prune_mark, pruned, publisher, receipt, receipt_batch, reconciled, replay_job,
            resend, routing, setting, standing, stream, stream_seen, suspect, table_memory, tracked, transaction_size,
-           unerased, untraced, unverified, verify_result, verify_run, waiver, wal_flush}')) listed (levels, names)
+           unerased, unmarked_skip, untraced, unverified, verify_result, verify_run, waiver, wal_flush}')) listed (levels, names)
 $$;
 
 -- What levels have besides. A writer's is enough for an ORM's INSERT ... RETURNING, and too little to read events.

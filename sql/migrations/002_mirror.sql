@@ -25,5 +25,11 @@ CREATE TABLE @schema@.mirrored (
 ALTER TABLE @schema@.tracked ADD COLUMN had_rows boolean NOT NULL DEFAULT true;
 ALTER TABLE @schema@.captured ADD COLUMN had_rows boolean NOT NULL DEFAULT true;
 
+-- Aggregate types of which an event was skipped without a marker while they were tracked or captured. Nothing in the
+-- stream tells that to a copy that is made later.
+CREATE TABLE @schema@.unmarked_skip (
+    aggregate_type text COLLATE "C" PRIMARY KEY
+);
+
 -- Digests of some rows that the run repaired. If one differs again, its repair has not worked.
 ALTER TABLE @schema@.reconciled ADD COLUMN repairs jsonb NOT NULL DEFAULT '[]';

@@ -121,3 +121,14 @@ def test_a_column_that_would_pad_or_normalise_stops_the_mirror(lab, env):
         copy.sql(f"ALTER TABLE t {change}")
     copy.mirror()
     copy.assert_equal()
+
+
+def test_a_copy_that_is_made_after_a_skip_without_a_marker_is_in_doubt(lab, env):
+    make_accounts(env, 2)
+    env.run("backfill", "accounts")
+    env.drain()
+    env.sql("DELETE FROM accounts WHERE id = 1")
+    env.sql("SELECT outbox.skip(event_id, 'test', false) FROM outbox.events WHERE event_type = 'deleted'")
+    copy = Copy(lab, env)
+    copy.catch_up()
+    assert_noticed_until_repaired(copy)

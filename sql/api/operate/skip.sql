@@ -25,6 +25,10 @@ BEGIN
     -- Without a marker, nothing in the stream tells a mirror.
     PERFORM @schema@._mirror_doubt(m.copy, 'a row''s last event was skipped', ARRAY[target.aggregate_id], ARRAY[target.seq])
     FROM @schema@.mirrored m WHERE m.aggregate_type = target.aggregate_type AND NOT marker;
+    INSERT INTO @schema@.unmarked_skip SELECT target.aggregate_type
+    WHERE NOT marker AND target.aggregate_type IN (SELECT t.aggregate_type FROM @schema@.tracked t
+                                                   UNION ALL SELECT t.aggregate_type FROM @schema@.captured t)
+    ON CONFLICT DO NOTHING;
     PERFORM @schema@._write_journal('skip', event_id, jsonb_build_object('reason', reason, 'marker', marker, 'last_error', last_error));
     PERFORM @schema@._raise_revision();
     RETURN true;

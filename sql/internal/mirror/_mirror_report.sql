@@ -11,9 +11,14 @@ BEGIN
                                    doubt, doubted_at)
     SELECT c.copy, c.aggregate_type, c.target, c.stream, c.stream_seq, report ->> 'state', now(), (report ->> 'held')::bigint,
            to_timestamp(nullif((report ->> 'held_since_us')::bigint, 0) / 1e6), report ->> 'problem', unknown.*
-    -- A copy that has read something and is not on record may be newer than the backup that this database is from.
-    FROM unnest(copies) c LEFT JOIN (SELECT 'the database may have gone back in time to before it knew the copy', clock_timestamp()
-                                     FROM @schema@.instance i WHERE i.epoch > 1) unknown ON c.stream_seq > 0
+    FROM unnest(copies) c LEFT JOIN LATERAL (
+        -- A copy that has read something and is not on record may be newer than the backup that this database is from.
+        SELECT 'the database may have gone back in time to before it knew the copy', clock_timestamp()
+        FROM @schema@.instance i WHERE i.epoch > 1 AND c.stream_seq > 0
+        UNION ALL
+        SELECT 'an event of its table was skipped before the copy was made', clock_timestamp()
+        FROM @schema@.unmarked_skip s WHERE s.aggregate_type = c.aggregate_type
+        LIMIT 1) unknown ON true
     ORDER BY c.copy
     ON CONFLICT (copy) DO UPDATE
         SET (aggregate_type, target, stream, stream_seq, state, seen_at, held, held_since, problem) =

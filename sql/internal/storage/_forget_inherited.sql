@@ -37,6 +37,7 @@ BEGIN
     DELETE FROM @schema@.backfill_range;
     DELETE FROM @schema@.reconciled;
     DELETE FROM @schema@.mirrored;
+    DELETE FROM @schema@.unmarked_skip;
     -- The slots are the original's.
     DELETE FROM @schema@.capture;
     DELETE FROM @schema@.capture_time;
