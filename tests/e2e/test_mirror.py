@@ -360,3 +360,15 @@ def test_it_is_a_service_with_probes_metrics_and_a_lag(lab, env):
     wait_until(lambda: publisher.metric("outboxd_mirror_ok", table="public.accounts") == 0, "the publisher's metric",
                ignore=KeyError)
     assert env.one("SELECT outbox.forget_copy(%s)", [now["target"]]) and copy.status() == []
+
+
+def test_a_byte_that_the_code_page_leaves_unassigned_fails_no_write(lab):
+    env = lab.env(encoding="WIN1252")
+    env.sql("""CREATE TABLE t (id text PRIMARY KEY, v text); INSERT INTO t VALUES ('a', chr(141));
+               SELECT outbox.track('t')""")
+    env.run("backfill", "t")
+    env.sql("""INSERT INTO t VALUES (chr(129), 'x'), ('b', chr(157)); DELETE FROM t WHERE id = 'b';
+               UPDATE t SET v = chr(92) || chr(129) || chr(128) WHERE id = chr(129)""")
+    copy = Copy(lab, env, "t")
+    copy.catch_up()
+    assert copy.rows("id, v") == [("a", "\x8d"), ("\x81", "\\\x81€")]

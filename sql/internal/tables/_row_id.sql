@@ -7,6 +7,8 @@ BEGIN
     -- Short printable ASCII passes on one test.
     IF octet_length(id) BETWEEN 1 AND 255 AND id !~ '[^ -~]|^sha256:' THEN
         RETURN id;
+    ELSIF @schema@._escape_unmapped(id) <> id THEN
+        RETURN 'sha256:' || encode(sha256(convert_to(id, getdatabaseencoding())), 'hex');
     END IF;
     RETURN @schema@._fit_name(id);
 END

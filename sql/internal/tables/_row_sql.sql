@@ -45,6 +45,10 @@ BEGIN
     key := format('''{'' || %s || ''}''', (
         SELECT string_agg(format('%L || coalesce(%s, ''null'')', to_json(k.name) || ':', k.cell), ' || '','' || ')
         FROM unnest(keys, key_cells) k (name, cell)));
+    IF @schema@._has_unmapped() THEN
+        image := format('@schema@._escape_unmapped(%s)', image);
+        key := format('@schema@._escape_unmapped(%s)', key);
+    END IF;
     json_nulls := CASE WHEN nulls IS NULL THEN quote_literal('') || '::text'
                        ELSE format('@schema@._json_nulls(%L, %s COLLATE "C")', nulls,
                                    @schema@._each_column_sql('@schema@._cell', source, nulls)) END;

@@ -38,6 +38,7 @@ BEGIN
           FROM unnest(own_names) WITH ORDINALITY n (name, place)) c (name, type, shown, place);
     -- The trigger's searches rely on a comma before each withheld or jsonb column.
     layout.plain := layout.plain AND own_names[1] = ANY (sql.names) AND types ->> own_names[1] <> 'jsonb';
+    layout.plain := layout.plain AND NOT @schema@._has_unmapped();
     layout.has_json := layout.has_json AND layout.plain;
     layout.batched := NOT EXISTS (
         SELECT FROM @schema@._table_ancestors(member) above
