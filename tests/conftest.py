@@ -1,5 +1,6 @@
 """Fixtures for every test under tests/. tests/support/README.md describes them."""
 
+import itertools
 import signal
 import threading
 
@@ -13,6 +14,10 @@ LAB = pytest.StashKey[Lab]()
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every", type=int, default=1, metavar="N", help="run the first of each N tests of a file")
+
+
 def pytest_configure():
     scratch.use_memory()
 
@@ -23,6 +28,8 @@ def pytest_xdist_make_scheduler(config, log):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
+    files = itertools.groupby(items, lambda item: item.path)
+    items[:] = [item for _, own in files for item in list(own)[::config.getoption("every")]]
     if hasattr(config, "workerinput"):
         schedule.long_first(items)
 

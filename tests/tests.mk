@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-sim test-e2e test-extra test-rest test-asan test-tsan nats-servers unordered lint format coverage
+.PHONY: test test-unit test-sim test-e2e test-extra test-asan test-asan-short test-tsan nats-servers unordered lint format coverage
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIM := $(BUILD)/tests/sim/sim
@@ -39,8 +39,8 @@ test-asan: ## The tests that run C, under AddressSanitizer and UBSan
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SEEDS=300 test-unit test-sim
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SELECT='not extra and not slow and not no_c' test-e2e
 
-test-rest: ## The part of `make test` that test-asan leaves out
-	@$(SUBMAKE) SELECT='not extra and (slow or no_c)' test
+test-asan-short: ## The same for a third of each file's end-to-end tests
+	@$(SUBMAKE) E2E='--every 3 tests/e2e' test-asan
 
 test-tsan: ## The tests of the hand-over between threads, under ThreadSanitizer
 	@$(SUBMAKE) BUILD=build/tsan VARIANT='-fsanitize=thread -U_FORTIFY_SOURCE' SELECT=threads test-e2e
