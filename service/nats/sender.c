@@ -6,6 +6,7 @@
 #include "outboxd/base/memory.h"
 
 #include <inttypes.h>
+#include <semaphore.h>
 #include <stdlib.h>
 
 enum {
@@ -38,7 +39,7 @@ struct denial {
 struct sender {
     struct broker *direct, *bulk;
     struct task_pool *pool;
-    pthread_t thread;
+    sem_t ended; /* posted by the bulk thread */
 
     /* The loop's. Buffers hold arrays of the structs above. */
     struct sender_hooks hooks;
@@ -303,6 +304,7 @@ static void *send_bulk(void *argument)
         dispatch(sender, usable ? sender->bulk : NULL, &taken);
     }
     buffer_free(&taken);
+    sem_post(&sender->ended);
     return NULL;
 }
 
@@ -427,15 +429,19 @@ struct sender *sender_connect(const struct broker_config *config, struct task_po
     text_random(&sender->last_batch_id, sizeof sender->last_batch_id);
     pthread_mutex_init(&sender->lock, NULL);
     pthread_cond_init(&sender->parcels_waiting, NULL);
+    sem_init(&sender->ended, 0, 0);
+    pthread_t thread;
     sender->direct = broker_open(config, false, &listener, error);
     sender->bulk = sender->direct != NULL ? broker_open(config, true, &listener, error) : NULL;
-    if (sender->bulk == NULL || !task_create_thread(&sender->thread, send_bulk, sender, error)) {
+    if (sender->bulk == NULL || !task_create_thread(&thread, send_bulk, sender, error)) {
         broker_close(sender->bulk);
         broker_close(sender->direct);
         /* Behind any hand_over that the closing has posted. */
         task_post(pool, free_step, sender);
         return NULL;
     }
+    /* A process may end before sender_close, if a check is still waiting for a silent server. */
+    pthread_detach(thread);
     struct broker_facts *facts = &sender->direct->facts;
     facts->max_payload = MIN_OF(facts->max_payload, sender->bulk->facts.max_payload);
     return sender;
@@ -466,7 +472,8 @@ void sender_detach(struct sender *sender)
 
 void sender_close(struct sender *sender)
 {
-    pthread_join(sender->thread, NULL);
+    while (sem_wait(&sender->ended) != 0) {
+    }
     broker_close(sender->bulk);
     broker_close(sender->direct);
 }
@@ -480,6 +487,7 @@ void sender_free(struct sender *sender)
     buffer_free(&sender->staged);
     mappings_free(&sender->mappings);
     buffer_free(&sender->parcels);
+    sem_destroy(&sender->ended);
     pthread_cond_destroy(&sender->parcels_waiting);
     pthread_mutex_destroy(&sender->lock);
     free(sender);
