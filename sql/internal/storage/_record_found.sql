@@ -77,6 +77,8 @@ BEGIN
             SELECT x.lane FROM @schema@.checkpoint x
             WHERE x.stream = _record_found.stream AND x.stream_seq >= read_after AND x.stream_seq < read_through
             FOR UPDATE SKIP LOCKED));
+        -- Other publishers' marks wait for this commit. What a crash takes back is read again, from the old checkpoint.
+        PERFORM set_config('synchronous_commit', 'off', true) WHERE started IS NULL;
     END IF;
     RETURN json_build_object('marked', marked, 'new_epoch', started, 'displaced', displaced);
 END
