@@ -30,7 +30,7 @@ test-e2e: $(BIN) unordered
 	$(PYTEST) -m "$(SELECT)" $(E2E)
 
 test-extra: all nats-servers ## The tests that need a newer nats-server, Node.js, Chromium, promtool or other drivers
-	@deploy/deps.sh test drivers monitoring
+	@deploy/deps.sh test drivers migration-tools monitoring
 	@$(SUBMAKE) unordered
 	$(PYTEST) -m extra tests/e2e
 
