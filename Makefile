@@ -1,5 +1,5 @@
 # `make help` lists the targets. Other folders add theirs in deploy/*.mk and tests/*/*.mk.
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 BIN := $(BUILD)/outboxd
 PYTHON ?= /usr/bin/python3

@@ -13,7 +13,7 @@ RUN make -j"$(nproc)" \
 
 # The program, its libraries and a CA bundle. There is no shell, and nothing is written at run time.
 FROM scratch
-ARG VERSION=0.1.0
+ARG VERSION=0.2.0
 ARG REVISION=
 ARG SOURCE=
 LABEL org.opencontainers.image.title="outboxd" \

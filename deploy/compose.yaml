@@ -32,7 +32,7 @@ services:
       retries: 30
 
   outboxd:
-    image: outboxd:0.1.0
+    image: outboxd:0.2.0
     pull_policy: build # the name is not ours on Docker Hub
     build:
       context: ..

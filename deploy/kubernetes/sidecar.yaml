@@ -18,7 +18,7 @@ spec:
         - name: outboxd
           # This makes it a sidecar: it starts before the application, and gets SIGTERM once that has ended.
           restartPolicy: Always
-          image: registry.example/outboxd:0.1.0
+          image: registry.example/outboxd:0.2.0
           imagePullPolicy: IfNotPresent
           args: [run, --drain-on-term=20s]
           env:
