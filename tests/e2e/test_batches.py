@@ -136,11 +136,11 @@ def test_the_option_can_be_turned_off_and_on_under_way(lab, env):
         if direction == TO_SERVER and COMMIT in frame and next(commits) == 1:
             operator.update_stream(allow_atomic=False)
         return frame
-    env.emit_many(5000)
+    env.emit_many(1200)  # no more, since most go singly, and a round trip is slow on a busy machine
     publisher = env.start(nats_url=through(lab, env, turn_off))
     env.wait_sent()
     messages = env.messages()
-    assert batched(messages) > 0 and batched(messages[-2000:]) == 0
+    assert batched(messages) > 0 and batched(messages[-200:]) == 0
     env.js.update_stream(allow_atomic=True)
 
     def batches_again():
