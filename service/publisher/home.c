@@ -18,7 +18,6 @@ enum {
 struct home_task {
     struct outbox *outbox;
     struct connection *connection;
-    char *source;
     bool succeeded;
     struct home_check check;
 };
@@ -39,14 +38,14 @@ static void work(void *argument)
     struct home_task *task = argument;
     struct home_channel *home = &task->connection->homes[task->outbox->number];
     struct error *error = &task->check.error;
-    if (!is_open_for(home, task->source)) {
+    if (!is_open_for(home, task->check.source)) {
         home_channel_close(home);
-        home->channel = channel_open(task->check.broker, task->source, error);
+        home->channel = channel_open(task->check.broker, task->check.source, error);
         if (home->channel == NULL && error->kind != ERROR_DENIED)
             return;
         if (home->channel == NULL)
             log_warn("%s, so a snapshot of the database that runs beside it may go unnoticed", error->text);
-        home->source = memory_copy_text(task->source);
+        home->source = memory_copy_text(task->check.source);
     }
     task->check.channel = home->channel;
     task->succeeded = home_check_run(&task->check);
@@ -81,7 +80,7 @@ static void done(void *argument)
     for (size_t i = 0; i < check->stream_count; i++)
         free(check->streams[i].name);
     free(check->source_header);
-    free(task->source);
+    free(check->source);
     free(task);
     outbox_step(outbox);
 }
@@ -94,7 +93,7 @@ static void start(struct outbox *outbox, bool ask, int64_t now_ms)
     struct home_check *check = &task->check;
     task->outbox = outbox;
     task->connection = connection_take(outbox->publisher);
-    task->source = memory_copy_text(topology->source);
+    check->source = memory_copy_text(topology->source);
     check->store = store_on_async(outbox->async);
     check->broker = sender_broker(task->connection->sender);
     check->boot = outbox->lease.boot;

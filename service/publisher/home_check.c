@@ -29,7 +29,7 @@ struct shown {
 static bool answer(struct home_check *check, int64_t asker)
 {
     struct store_claim claim;
-    if (!store_home_claim(check->store, &claim, &check->error))
+    if (!store_home_claim(check->store, check->source, &claim, &check->error))
         return false;
     if (claim.boot == 0)
         return true;
@@ -54,7 +54,7 @@ static bool take_answer(struct home_check *check, const cJSON *message, bool *mu
         .yielded = json_bool(message, "yielded"),
     };
     struct buffer result = {0};
-    if (!store_home_meet(check->store, check->boot, &other, &result, &check->error))
+    if (!store_home_meet(check->store, check->source, check->boot, &other, &result, &check->error))
         return false;
     const char *outcome = buffer_text(&result);
     if (strcmp(outcome, "epoch") == 0) {

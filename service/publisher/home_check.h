@@ -20,7 +20,7 @@ struct home_check {
     bool ask;       /* else it only answers, and judges answers that have come */
     bool whole;     /* the check after a start of the server */
     bool impatient; /* a stream that fails must no longer delay those that answer */
-    char *source_header;
+    char *source, *source_header;
     struct home_stream {
         int id;
         char *name;

@@ -189,9 +189,9 @@ bool store_refute_site(struct store store, struct store_site site, int era, bool
                       RESULT(GET_BOOL(NULL, lost)), error);
 }
 
-bool store_home_claim(struct store store, struct store_claim *claim, struct error *error)
+bool store_home_claim(struct store store, const char *source, struct store_claim *claim, struct error *error)
 {
-    return store_call(store, "_home_claim", NULL,
+    return store_call(store, "_home_claim", ARGUMENTS(TEXT("source", source)),
                       RESULT(GET_INT("boot", &claim->boot), GET_INT("epoch", &claim->epoch),
                              GET_INT("confirmed_ms", &claim->confirmed_ms),
                              GET_INT("serving_since_ms", &claim->serving_since_ms),
@@ -199,11 +199,11 @@ bool store_home_claim(struct store store, struct store_claim *claim, struct erro
                       error);
 }
 
-bool store_home_meet(struct store store, int64_t boot, const struct store_claim *other,
+bool store_home_meet(struct store store, const char *source, int64_t boot, const struct store_claim *other,
                      struct buffer *outcome, struct error *error)
 {
     return store_call(store, "_home_meet",
-                      ARGUMENTS(INT("boot", boot), INT("other_boot", other->boot),
+                      ARGUMENTS(TEXT("source", source), INT("boot", boot), INT("other_boot", other->boot),
                                 INT("other_epoch", other->epoch),
                                 INT("other_confirmed_ms", other->confirmed_ms),
                                 INT_OR_NULL("other_serving_since_ms", other->serving_since_ms),

@@ -81,6 +81,24 @@ def test_copy_waits_says_why_and_then_sends_only_its_own_events(lab, env, clone)
     env.run("verify")
 
 
+def test_confirmed_copy_does_not_answer_for_the_source_that_it_had(lab, env):
+    """Its publisher is frozen, so it finds the original's question before it has learnt of the new source."""
+    copy = by_base_backup(lab, env)
+    original = env.start()
+    env.wait_sent()
+    publisher = copy.start()
+    publisher.wait_log("may be a copy")
+    publisher.freeze()
+    copy.run("confirm", "copy", *STAGING)
+    original.stop()
+    env.start()
+    env.wait_state(env.emit())
+    publisher.thaw()
+    copy.wait_state(copy.emit())
+    stays_true(lambda: not journal(env, "epoch"), "no epoch starts", 2)
+    env.wait_state(env.emit())
+
+
 @each_way
 def test_copy_can_share_the_stream_and_be_confirmed_before_any_publisher_starts(lab, env, clone):
     env.sql("SELECT outbox.route('invoice', 'OUTBOX', 'outbox.billing')")

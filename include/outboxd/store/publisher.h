@@ -90,8 +90,8 @@ struct store_epochs {
 };
 
 /* Leaves `boot` at 0 if this database makes no claim. */
-bool store_home_claim(struct store store, struct store_claim *claim, struct error *error);
-bool store_home_meet(struct store store, int64_t boot, const struct store_claim *other,
+bool store_home_claim(struct store store, const char *source, struct store_claim *claim, struct error *error);
+bool store_home_meet(struct store store, const char *source, int64_t boot, const struct store_claim *other,
                      struct buffer *outcome, struct error *error);
 bool store_home_position(struct store store, int stream, int64_t *after, int64_t *since_us,
                          struct error *error);

@@ -4,8 +4,9 @@
 --   wait    this one is the home, and should not begin before the other has stopped
 --   epoch   both have served, and this one goes on in a new epoch, so that consumers do not drop its events
 --   clear   nothing follows
-CREATE OR REPLACE FUNCTION @schema@._home_meet(boot bigint, other_boot bigint, other_epoch integer, other_confirmed_ms bigint,
-                                               other_serving_since_ms bigint, other_yielded boolean) RETURNS text
+CREATE OR REPLACE FUNCTION @schema@._home_meet(source text, boot bigint, other_boot bigint, other_epoch integer,
+                                               other_confirmed_ms bigint, other_serving_since_ms bigint,
+                                               other_yielded boolean) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     never constant bigint := 9223372036854775807;
@@ -15,7 +16,7 @@ DECLARE
     theirs bigint[] := ARRAY[-other_confirmed_ms, coalesce(other_serving_since_ms, never)];
 BEGIN
     SELECT * INTO own FROM @schema@.standing FOR UPDATE;
-    claim := @schema@._home_claim();
+    claim := @schema@._home_claim(source);
     IF (claim ->> 'boot')::bigint IS DISTINCT FROM boot OR other_boot = boot OR own.doubt IS NOT NULL THEN
         RETURN 'clear';
     END IF;
