@@ -201,6 +201,21 @@ def test_event_stored_after_an_unnoticed_loss_is_sent_again_behind_the_lost_ones
     assert numbers(env.messages()) == [4, 1, 2, 3, 4]
 
 
+def test_events_that_overtook_a_resend_are_queued_again_together(lab, env):
+    """One at a time, they would never catch up with an aggregate that is still being written."""
+    first = env.emit()
+    env.emit_many(99)
+    env.drain()
+    storage.requeue(env, first, through=True)
+    wire = Wire(lab, env.nats.port)
+    wire.passes = lambda message: message.number == 1
+    env.start("--ack-timeout", "500ms", nats_url=wire.url)
+    wait_until(lambda: env.one("SELECT count(*) FROM outbox._queued") == 99, "the later events to be queued")
+    wire.resume()
+    wait_settled(env)
+    assert numbers(env.messages()) == [*range(1, 101)] * 2
+
+
 @pytest.mark.threads
 def test_stream_replaced_under_load_ends_right_with_three_publishers(env):
     env.configure(create_stream="false")

@@ -32,14 +32,20 @@ BEGIN
     overtaken := ARRAY(
         SELECT successor.id FROM unnest(followed) f (id),
         LATERAL (SELECT x.ref, x.seq FROM @schema@.event x WHERE x.id = f.id LIMIT 1) e,
-        LATERAL (SELECT x.id FROM @schema@.event x
+        LATERAL (SELECT x.id, x.seq FROM @schema@.event x
                  WHERE x.ref = e.ref AND x.seq > e.seq AND (x.skipped_at IS NULL OR x.marker IS NOT NULL)
                  ORDER BY x.seq LIMIT 1) successor,
         @schema@._last_receipt(successor.id) later
         -- Sequences of two streams cannot be compared.
-        WHERE later.stream IS DISTINCT FROM _settle.stream OR later.stream_seq < (@schema@._last_receipt(f.id)).stream_seq);
+        WHERE (later.stream IS DISTINCT FROM _settle.stream OR later.stream_seq < (@schema@._last_receipt(f.id)).stream_seq)
+          AND (SELECT true FROM @schema@.resend q WHERE q.ref = e.ref AND q.seq = successor.seq) IS NULL);
     IF cardinality(overtaken) > 0 THEN
-        PERFORM @schema@._requeue(overtaken, true);
+        -- Those behind it must follow. One for each mark might never catch up with a busy aggregate.
+        PERFORM @schema@._requeue(ARRAY(
+            SELECT behind.id FROM unnest(overtaken) o (id),
+            LATERAL (SELECT x.ref, x.seq FROM @schema@.event x WHERE x.id = o.id LIMIT 1) e,
+            LATERAL (SELECT x.id FROM @schema@.event x WHERE x.ref = e.ref AND x.seq >= e.seq
+                     ORDER BY x.seq LIMIT 1 + 2000 / cardinality(overtaken)) behind), true);
     END IF;
     RETURN settled;
 END
