@@ -36,13 +36,17 @@ BEGIN
     IF seen.ids IS NOT NULL THEN
         locked := ARRAY(SELECT e.id FROM @schema@.event e WHERE e.id = ANY (seen.ids) FOR UPDATE SKIP LOCKED);
         -- A new snapshot: a requeue that came before the locks is seen now, and a later one waits.
-        deletable := ARRAY(
-            SELECT v.id FROM (
-                SELECT c.id, bool_and(c.id IN (SELECT unnest(locked)) AND (
-                           SELECT true FROM @schema@._resends q WHERE q.ref = c.ref AND q.seq = c.seq) IS NULL)
-                       OVER (PARTITION BY c.ref ORDER BY c.seq ROWS UNBOUNDED PRECEDING) AS goes
-                FROM unnest(seen.ids, seen.refs, seen.seqs) c (id, ref, seq)) v
-            WHERE v.goes);
+        IF cardinality(locked) = cardinality(seen.ids) AND NOT EXISTS (SELECT FROM @schema@._resends) THEN
+            deletable := locked;
+        ELSE
+            deletable := ARRAY(
+                SELECT v.id FROM (
+                    SELECT c.id, bool_and(c.id IN (SELECT unnest(locked)) AND (
+                               SELECT true FROM @schema@._resends q WHERE q.ref = c.ref AND q.seq = c.seq) IS NULL)
+                           OVER (PARTITION BY c.ref ORDER BY c.seq ROWS UNBOUNDED PRECEDING) AS goes
+                    FROM unnest(seen.ids, seen.refs, seen.seqs) c (id, ref, seq)) v
+                WHERE v.goes);
+        END IF;
         IF cardinality(deletable) < cardinality(seen.ids) THEN
             kept := ROW(looked, after, NULL::xid8, NULL::smallint, NULL::bigint, NULL::timestamptz);
         END IF;

@@ -28,6 +28,6 @@ LANGUAGE sql STABLE AS $$
         FROM (SELECT y.stream, y.stream_seq, y.lost,
                      CASE WHEN @schema@._is_misdated(y.sent_at) THEN @schema@._sent_before(w.ref, w.seq)
                           ELSE y.sent_at END AS sent_at
-              FROM @schema@._receipts y WHERE y.event = w.id) x) r ON true
+              FROM @schema@._receipts_of(w.id) y) x) r ON true
     WHERE w.bytes_before < 2000000
 $$;
