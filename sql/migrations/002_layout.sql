@@ -59,6 +59,8 @@ CREATE TABLE @schema@.receipt_batch (
     event_base  bigint NOT NULL,
     seq_base    bigint NOT NULL,
     sent_at     timestamptz NOT NULL,
+    -- Covers the lanes of the events, so that a publisher can pass over the batches of the others.
+    lane_mask   bigint NOT NULL,
     epoch       integer NOT NULL,
     stream      smallint NOT NULL,
     -- The lowest of `events`.

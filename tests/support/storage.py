@@ -116,7 +116,7 @@ def load_expired(env: Env, aggregate_type: str, count: int, aggregates: int, sen
     first = env.one("SELECT setval('outbox.position', nextval('outbox.position') + %s) - %s", [count, count])
     delivery = "SELECT" if not sent else """
         INSERT INTO outbox.receipt_batch
-        SELECT id & -128, id & -256, min(created_at), 1, 1, min(id) & 127, range_agg(int8range(id, id + 1)),
+        SELECT id & -128, id & -256, min(created_at), -1, 1, 1, min(id) & 127, range_agg(int8range(id, id + 1)),
                array_agg(id & 127), array_agg(id & 255) FROM e GROUP BY 1, 2"""
     env.sql(f"""
         WITH c AS (
@@ -139,9 +139,9 @@ def park(env: Env, event_id: str) -> None:
             " ON CONFLICT (ref) DO UPDATE SET seq = excluded.seq, retry_at = NULL", [event_id])
 
 
-def requeue(env: Env, event_id: str, **options: Any) -> None:
-    assert env.one("SELECT outbox._requeue(ARRAY(SELECT id FROM outbox.event WHERE event_id = %s), false)",
-                   [event_id], **options) == 1
+def requeue(env: Env, event_id: str, through: bool = False, **options: Any) -> None:
+    assert env.one("SELECT outbox._requeue(ARRAY(SELECT id FROM outbox.event WHERE event_id = %s), %s)",
+                   [event_id, through], **options) == 1
 
 
 def park_queued(env: Env, where: str = "true") -> None:

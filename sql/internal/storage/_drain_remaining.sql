@@ -17,6 +17,8 @@ BEGIN
     FROM @schema@._floors() f, unnest(f.by_lane) WITH ORDINALITY l (floor, place);
     IF EXISTS (SELECT FROM @schema@.stream WHERE state = 'mending') OR EXISTS (SELECT FROM @schema@.replay_job)
        OR EXISTS (SELECT FROM @schema@.isolated a WHERE a.retry_at IS NOT NULL AND @schema@._first_queued(a.ref) <= upto)
+       -- The newest first, which in a backlog saves passing over all that others have sent since they stored their floors.
+       OR EXISTS (SELECT FROM @schema@._unsent_above(starts, greatest(low, upto - 128), upto))
        -- Last, since it passes over the events of isolated aggregates.
        OR EXISTS (SELECT FROM @schema@._unsent_above(starts, low, upto))
     THEN

@@ -12,7 +12,7 @@ CREATE OR REPLACE FUNCTION @schema@._stranded(after bigint, through bigint) RETU
 LANGUAGE plpgsql STABLE @plan_in_order@ @plan_nested_loops@ AS $$
 BEGIN
     RETURN QUERY
-    SELECT e.id FROM @schema@._gaps(after, through, '{}') gap,
+    SELECT e.id FROM @schema@._gaps(after, through, '{}', -1) gap,
     LATERAL (SELECT x.id FROM @schema@.event x
              WHERE x.id BETWEEN gap.first AND gap.last AND x.skipped_at IS NULL AND @schema@._is_stranded(x.id, x.ref, x.seq)
              ORDER BY x.id) e;

@@ -25,6 +25,7 @@ DECLARE
     start_of bigint[];
     low bigint;
     had int8multirange;
+    mask bigint := @schema@._lane_mask(lanes);
     state record;
     due_refs bigint[];
     due_causes integer[];
@@ -56,7 +57,7 @@ BEGIN
            d.txid, d.txsize, d.summary
     FROM (
         SELECT m.*, sum(m.size) OVER (ROWS UNBOUNDED PRECEDING) - m.size AS bytes_before
-        FROM @schema@._gaps(low, reach, had) gap,
+        FROM @schema@._gaps(low, reach, had, mask) gap,
         LATERAL (SELECT * FROM @schema@._deliveries(NULL, 0, NULL, max_payload) x
                  WHERE x.event BETWEEN gap.first AND gap.last AND x.event > start_of[x.lane]
                    AND (NOT EXISTS (SELECT FROM @schema@.isolated)

@@ -2,7 +2,7 @@
 -- what scans will find. In rising order. Written to be inlined.
 CREATE OR REPLACE FUNCTION @schema@._unsent_above(floors bigint[], after bigint, through bigint)
 RETURNS TABLE (event bigint, lane smallint) LANGUAGE sql STABLE AS $$
-    SELECT e.id, @schema@._lane_of(e.ref) FROM @schema@._gaps(after, through, '{}') gap,
+    SELECT e.id, @schema@._lane_of(e.ref) FROM @schema@._gaps(after, through, '{}', -1) gap,
     LATERAL (SELECT x.id, x.ref FROM @schema@.event x
              WHERE x.id BETWEEN gap.first AND gap.last AND x.skipped_at IS NULL
                AND x.id > floors[@schema@._lane_of(x.ref) + 1]

@@ -7,14 +7,15 @@ DECLARE
     -- Fewer receipts take less room in rows of their own, and leave a lookup fewer batches to go through.
     smallest_batch constant integer := 4;
     had int8multirange := '{}';
+    mask bigint;
     pruned_through bigint;
     written bigint := 0;
 BEGIN
     IF 0 = ANY (generations) THEN
-        PERFORM @schema@._lock_receipts(coalesce(refs, ARRAY(SELECT e.ref FROM @schema@.event e WHERE e.id = ANY (events))));
+        mask := @schema@._lock_receipts(coalesce(refs, ARRAY(SELECT e.ref FROM @schema@.event e WHERE e.id = ANY (events))));
         SELECT coalesce(range_agg(run), '{}') INTO had
         FROM (SELECT DISTINCT unnest(events) & -128) block (first),
-        LATERAL (SELECT unnest(r.ids) FROM @schema@._receipted_between(block.first, block.first + 127) r) found (run);
+        LATERAL (SELECT unnest(r.ids) FROM @schema@._receipted_between(block.first, block.first + 127, mask) r) found (run);
         -- Read afterwards, so that it covers every event whose receipt had gone.
         pruned_through := coalesce((SELECT f.passed FROM @schema@.prune_front f), 0);
 
@@ -31,7 +32,7 @@ BEGIN
             GROUP BY 1, 2, 3
         ), packed AS (
             INSERT INTO @schema@.receipt_batch
-            SELECT b.event_base, b.seq_base, now(), b.epoch, _write_receipts.stream, b.first & 127,
+            SELECT b.event_base, b.seq_base, now(), mask, b.epoch, _write_receipts.stream, b.first & 127,
                    CASE WHEN b.last - b.first + 1 = b.size THEN int8multirange(int8range(b.first, b.last + 1))
                         ELSE (SELECT range_agg(int8range(b.event_base + e, b.event_base + e + 1)) FROM unnest(b.events) e) END,
                    b.events, b.stream_seqs
