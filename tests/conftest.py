@@ -10,8 +10,11 @@ from support import Lab, schedule, scratch
 
 LAB = pytest.StashKey[Lab]()
 
-# A shell starts a background job with SIGINT ignored, and the programs under test would inherit that.
+# A shell starts a background job with SIGINT ignored, and nohup with SIGHUP.
+# The programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_addoption(parser):
@@ -30,8 +33,6 @@ def pytest_xdist_make_scheduler(config, log):
 def pytest_collection_modifyitems(config, items):
     files = itertools.groupby(items, lambda item: item.path)
     items[:] = [item for _, own in files for item in list(own)[::config.getoption("every")]]
-    if hasattr(config, "workerinput"):
-        schedule.long_first(items)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-.PHONY: test test-unit test-sim test-e2e test-extra test-asan test-asan-short test-tsan nats-servers unordered lint format coverage
+.PHONY: test test-unit test-sim test-e2e test-slow test-extra test-asan test-asan-short test-tsan nats-servers unordered lint format coverage
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
 SIM := $(BUILD)/tests/sim/sim
@@ -10,7 +10,7 @@ UNORDERED := $(BUILD)/unordered
 # Without stored bytecode, every worker of every run compiles all the tests again.
 PYTEST = PYTHONDONTWRITEBYTECODE= TEST_OUTBOXD=$(abspath $(BIN)) TEST_OUTBOXD_UNORDERED=$(abspath $(UNORDERED)/outboxd) \
 	$(PYTHON) -m pytest -c tests/pytest.ini -n $(WORKERS) --durations=10
-SELECT ?= not extra
+SELECT ?= not extra and not slow
 E2E ?= tests/e2e
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -U_FORTIFY_SOURCE
 
@@ -28,6 +28,10 @@ test-sim: $(SIM) unordered
 
 test-e2e: $(BIN) unordered
 	$(PYTEST) -m "$(SELECT)" $(E2E)
+
+test-slow: ## The long end-to-end tests: crowds, large backlogs, hundreds of reconnects, the demo
+	@deploy/deps.sh build test
+	@$(SUBMAKE) SELECT='slow and not extra' test-e2e
 
 test-extra: all nats-servers ## The tests that need a newer nats-server, Node.js, Chromium, promtool or other drivers
 	@deploy/deps.sh test drivers migration-tools monitoring

@@ -113,13 +113,14 @@ def test_pg_upgrade_needs_no_operator(lab, env):
     env.emit_many(50, aggregates=5)
     system = "SELECT system_identifier FROM pg_control_system()"
     before = env.one(system)
+    checksums = "--enable" if env.one("SHOW data_checksums") == "on" else "--disable"
     env.pg.stop()
 
     pg = lab.postgres(start=False)
     pg.bin = Path(os.environ.get("TEST_PG_UPGRADE_BIN", pg.bin))
     initdb(pg.bin, pg.data)
     pg.start().stop()
-    run([pg.bin / "pg_checksums", "--disable", "--no-sync", pg.data], unprivileged=True, cwd=pg.directory, check=False)
+    run([pg.bin / "pg_checksums", checksums, "--no-sync", pg.data], unprivileged=True, cwd=pg.directory, check=False)
     run([pg.bin / "pg_upgrade", "-U", "postgres", "-b", env.pg.bin, "-B", pg.bin, "-d", env.pg.data, "-D", pg.data,
          "-p", env.pg.port, "-P", pg.port], unprivileged=True, cwd=pg.directory)
     new = attach(lab, env, pg.start(), env.database)

@@ -13,11 +13,3 @@ class OneByOne(LoadScheduling):
         room = 2 - len(self.node2pending[node])
         if room > 0:
             super()._send_tests(node, min(num, room))
-
-
-def long_first(items: list[Any]) -> None:
-    """Every second place goes to a `slow` test until none is left, since a worker's first two tests are neighbours."""
-    slow = [item for item in items if item.get_closest_marker("slow")]
-    rest = [item for item in items if not item.get_closest_marker("slow")]
-    paired = min(len(slow), len(rest))
-    items[:] = [item for pair in zip(slow, rest) for item in pair] + slow[paired:] + rest[paired:]
