@@ -11,9 +11,6 @@ enum {
     /* A group or stream that is unanswered, or a stream that is being checked, counts as blocked after this
      * long. */
     BLOCKED_US = 250000,
-    /* A busy broker also answers a check ahead of the sends that wait, and isolating their aggregates would
-     * only slow it down further. So a check speaks against a group only after this long. */
-    OVERTAKEN_US = 1000000,
     /* A silent group may always use this part of the window, or it could never show that it has recovered. */
     LEAST_SHARE = 128,
 };
@@ -78,8 +75,8 @@ void group_answered(struct group *group, const struct item *item, int send_lengt
 /* On a slow network a check overtakes sends, so it shows them to be lost only if no answers come in. */
 void groups_check_passed(struct stream *stream, int64_t now_us)
 {
-    if (stream->answered_us < now_us - OVERTAKEN_US)
-        stream->heard_us = MAX_OF(stream->heard_us, now_us - OVERTAKEN_US);
+    if (stream->answered_us < now_us - BLOCKED_US)
+        stream->heard_us = MAX_OF(stream->heard_us, now_us - BLOCKED_US);
     stream->wants_proof = false;
 }
 
