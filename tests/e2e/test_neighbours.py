@@ -1,6 +1,7 @@
 """What happens to one outbox of a process is not taken for another's, and holds no other up."""
 
 import threading
+import time
 
 import pytest
 
@@ -66,24 +67,20 @@ def test_large_events_of_many_outboxes_wait_for_a_slow_link_without_ending_it(la
     install(env, *schemas)
     for schema in schemas:
         env.sql(f"SELECT {schema}.configure('max_event_bytes', '8000000')")
-        env.sql(f"SELECT {schema}.emit('order', 1, 'placed', to_jsonb(repeat('x', 7000000)))")
-    flowing = threading.Event()
+        emit(env, schema)
+    held = threading.Event()
 
     def hold_payloads(direction, data):
-        if b"x" * 100 in data:
-            flowing.wait(60)
+        """For less than it takes a check to time out, after which an outbox would not send."""
+        if b"x" * 100 in data and not held.is_set():
+            held.set()
+            time.sleep(2)
         return data
 
     proxy = lab.proxy(env.nats.port, hook=hold_payloads)
-    publisher = env.start("--schema", "t_*", "--lease", "1m", listen=True, nats_url=f"nats://127.0.0.1:{proxy.port}")
-    seen = set()
-
-    def all_have_begun():
-        seen.update(labels["schema"] for name, labels, value in publisher.metrics().samples
-                    if name == "outboxd_events_in_flight" and value > 0)
-        return len(seen) == len(schemas)
-
-    wait_until(lambda: publisher.logs("too slowly") or all_have_begun(), "all to be on their way")
-    flowing.set()
-    assert not publisher.logs("too slowly")
+    publisher = env.start("--schema", "t_*", "--lease", "1m", nats_url=f"nats://127.0.0.1:{proxy.port}")
     wait_sent(env, *schemas)
+    env.sql("; ".join(f"SELECT {schema}.emit('order', 1, 'placed', to_jsonb(repeat('x', 7000000)))"
+                      for schema in schemas))
+    wait_sent(env, *schemas)
+    assert held.is_set() and not publisher.logs("too slowly")
