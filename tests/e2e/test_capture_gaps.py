@@ -28,6 +28,7 @@ def assert_stops_then_goes_on(source, cause, key):
     assert not source.status()["stopped"] and "a gap was accepted" in source.status()["tables"][0]["untraced"]
 
 
+@pytest.mark.slow
 def test_a_changed_slot_publication_or_table_stops_it(source):
     source.accounts()
     slot = source.status()["slot"]

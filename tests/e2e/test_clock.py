@@ -10,7 +10,7 @@ from support.tables import make_accounts
 
 HOUR = 3600
 YEAR = 365 * 24 * HOUR
-pytestmark = pytest.mark.no_c
+pytestmark = [pytest.mark.no_c, pytest.mark.slow]
 
 
 @pytest.fixture

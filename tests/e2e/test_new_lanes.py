@@ -7,6 +7,7 @@ from support.faults import SECOND, Wire, outlast_duplicate_window, wait_shares
 
 
 @pytest.mark.parametrize("served_first", [True, False], ids=["gained later", "gained together"])
+@pytest.mark.slow
 def test_read_back_of_one_lane_does_not_pause_the_others(lab, served_first):
     env = lab.env(lanes=2)
     env.js.create_stream(duplicate_window=SECOND)

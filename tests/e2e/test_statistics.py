@@ -19,7 +19,7 @@ DRAIN, VERIFY = ["run", "--drain"], ["verify"]
 REPLAY = ["replay", "--aggregate-type", "order"]
 READ_BACK = ["UPDATE outbox.checkpoint SET stream_seq = 0", DRAIN]
 
-pytestmark = pytest.mark.no_c
+pytestmark = [pytest.mark.no_c, pytest.mark.slow]
 
 
 @pytest.fixture

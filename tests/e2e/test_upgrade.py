@@ -31,6 +31,7 @@ def assert_whole(env, copy, release):
     for query, expected in json.loads((upgrade.FOLDER / release / "answers.json").read_text()).items():
         assert [{name: row[name] for name in expected[0]} for row in upgrade.answers(env, query)] == expected, query
 
+    env.run("confirm", "moved")  # it came from a dump
     app = env.connect("app", autocommit=True)
     first = env.one("SELECT event_id::text FROM outbox.history('order', 1) WHERE aggregate_seq = 1")
     assert env.emit("order", 1, "placed", '{"total": 19.90, "by": "Zoë"}', {"traceparent": "00-1-2-01"}, key="first",

@@ -274,6 +274,7 @@ def test_a_lost_end_that_others_have_filled_is_repaired(env):
     assert_clean(env, verified=6)
 
 
+@pytest.mark.slow
 def test_a_deleted_stream_is_refilled(env):
     env.emit_many(9000, aggregates=900)
     env.drain()
