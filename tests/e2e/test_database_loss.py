@@ -260,6 +260,7 @@ def test_event_waits_for_the_synchronous_replica(lab, env):
 
 
 @pytest.mark.threads
+@pytest.mark.slow
 def test_restarts_and_crashes_keep_the_epoch(env):
     publisher = env.start(listen=True)
     for end in env.pg.stop, env.pg.crash, env.pg.crash:

@@ -29,7 +29,7 @@ def examples(tmp_path_factory):
     folder = tmp_path_factory.mktemp("examples")
     for name in ("consumer", "drivers"):
         shutil.copytree(EXAMPLES / name, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("node_modules"))
-    run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, env=dict(os.environ))
+    run(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], cwd=folder, env=dict(os.environ), timeout=280)
     return folder
 
 

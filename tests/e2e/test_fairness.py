@@ -93,6 +93,7 @@ def test_denied_subject_does_not_delay_others(lab):
 
 
 @pytest.mark.parametrize("outage", ["missing", "full", "silent"])
+@pytest.mark.slow
 def test_outage_of_one_stream_does_not_delay_another(lab, env, outage):
     wire = Wire(lab, env.nats.port)
     if outage != "missing":

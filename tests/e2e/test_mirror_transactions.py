@@ -145,6 +145,7 @@ def test_a_transaction_of_many_batches_goes_at_once_although_the_outbox_has_prun
 
 
 @pytest.mark.no_c
+@pytest.mark.slow
 def test_work_stays_linear_in_what_is_held_whatever_the_statistics_say(lab):
     env = lab.env(pg=lab.postgres(settings={"autovacuum": "off"}))
     copy, count = make_bank(lab, env, max_msg_size=2000), 600

@@ -46,6 +46,7 @@ def wait_blocked(env, conn):
 
 
 @pytest.mark.threads
+@pytest.mark.slow
 def test_8_writers_and_3_publishers_deliver_each_commit_once_and_in_order(env):
     for _ in range(3):
         env.start()
