@@ -144,7 +144,8 @@ bool plan_poll(struct relay *relay, int64_t now_us)
     request->max_bytes = free_bytes(relay);
     request->since_xact = relay->horizon.candidate_xact;
     request->xact_above = relay->horizon.candidate;
-    request->horizon = relay->horizon.position;
+    /* A horizon that is about to rise is no reason to pass over a whole backlog in one scan. */
+    request->horizon = relay->horizon.stuck ? relay->horizon.position : RELAY_NEVER;
     plan_activations(relay, now_us);
     return true;
 }
@@ -275,7 +276,7 @@ static void raise_scan_from(struct relay *relay, const struct scan_summary *summ
         lane->scan_from = MAX_OF(summary->starts.at[i], MIN_OF(reached, relay->horizon.position));
     }
     /* Go on at once if the scan stopped short, as among isolated rows, or left out lanes that are behind. */
-    relay->must_scan = relay->must_scan || cut_short;
+    relay->must_scan = relay->must_scan || cut_short || reached < summary->last;
     for (int id = 0; id < relay->lane_top; id++) {
         if (relay->lanes[id].state == LANE_SERVED && relay->lanes[id].scan_from < relay->horizon.position)
             relay->must_scan = true;

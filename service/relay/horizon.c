@@ -46,7 +46,8 @@ int64_t relay_settled_up_to(const struct relay *relay, int lane)
     int64_t settled = relay->lanes[lane].scan_from;
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
-        if (item->shown.lane == lane)
+        /* A floor may pass an isolated aggregate, or one with a long backlog would hold it down. */
+        if (item->shown.lane == lane && !item->aggregate->active)
             settled = MIN_OF(settled, item->shown.pos - 1);
     }
     for (int i = 0; i < relay->horizon.long_xact_count; i++)
@@ -126,6 +127,7 @@ void horizon_advance(struct horizon *horizon, const struct scan_summary *summary
     }
     if (horizon->candidate > horizon->position && pass_writers(horizon, &summary->before, now_us))
         horizon->position = horizon->candidate;
+    horizon->stuck = horizon->candidate > horizon->position && now_us - horizon->candidate_us >= LONG_XACT_US;
     if (horizon->candidate == horizon->position && summary->xact != 0) {
         horizon->candidate = summary->last;
         horizon->candidate_xact = summary->xact;

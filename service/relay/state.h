@@ -173,6 +173,7 @@ struct horizon {
         int64_t scan_from;
     } long_xacts[LONG_XACTS_MAX];
     int long_xact_count;
+    bool stuck; /* more long transactions run than can be noted */
     int probes; /* scans so far that read no lane, only to find a horizon */
 };
 

@@ -51,6 +51,16 @@ def test_events_behind_parked_ones_leave_the_scan(env):
     assert events_read(env, publisher) < 20 * 100_000, "each of 100 polls went through the backlog"
 
 
+def test_a_floor_passes_an_isolated_aggregate_that_is_still_being_sent(lab, env):
+    """Otherwise each new owner of the lane would pass over that backlog again before it sent anything else."""
+    wire = Wire(lab, env.nats.port)
+    wire.passes = lambda message: message.number < 100
+    env.emit_many(2000)
+    env.start("--ack-timeout", "5m", nats_url=wire.url)
+    wait_until(lambda: storage.floors(env) >= [2000], "the floor to pass the backlog")
+    assert env.js.count() < 100
+
+
 @pytest.mark.parametrize("backlog", [20_000, pytest.param(200_000, marks=pytest.mark.slow)])
 def test_busy_aggregate_does_not_starve_others(env, backlog):
     """One aggregate goes at a few thousand events a second, so 5,000 of them stand for about a second."""

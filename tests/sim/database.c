@@ -189,7 +189,7 @@ static void scan(struct world *world, struct publisher *publisher)
             MAX_OF(query->request.scan_from.at[l], world->lanes[lane].floor);
         low = MIN_OF(low, start_of[lane]);
     }
-    summary->reach = low + 60 <= query->request.horizon ? low + 60 : summary->last;
+    summary->reach = low + 60 <= MIN_OF(query->request.horizon, summary->last) ? low + 60 : summary->last;
     database_write(world);
     int64_t bytes = 0;
     for (int i = (int)low; i < summary->reach; i++) {

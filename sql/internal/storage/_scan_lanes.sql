@@ -42,10 +42,10 @@ BEGIN
         starts := scan_from;
         low := last;
         reach := 0;
-    ELSIF low + span < horizon THEN
-        -- The next scan can begin only at or below the horizon, so one that gets beyond it must go on to the end.
+    ELSIF low + span < least(horizon, last) THEN
+        -- The next scan can begin only at or below a horizon that is stuck, so one that gets beyond it must go on to the end.
         reach := (SELECT min(e.id) + span FROM @schema@.event e WHERE e.id > low);
-        reach := CASE WHEN reach <= horizon THEN reach ELSE last END;
+        reach := CASE WHEN reach <= least(horizon, last) THEN reach ELSE last END;
     END IF;
     FOR place IN 1 .. cardinality(lanes) LOOP
         start_of[lanes[place]] := starts[place];
