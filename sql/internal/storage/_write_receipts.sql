@@ -13,9 +13,10 @@ DECLARE
 BEGIN
     IF 0 = ANY (generations) THEN
         mask := @schema@._lock_receipts(coalesce(refs, ARRAY(SELECT e.ref FROM @schema@.event e WHERE e.id = ANY (events))));
+        -- No more of each block than it must, since isolated aggregates bring one event from each of many.
         SELECT coalesce(range_agg(run), '{}') INTO had
-        FROM (SELECT DISTINCT unnest(events) & -128) block (first),
-        LATERAL (SELECT unnest(r.ids) FROM @schema@._receipted_between(block.first, block.first + 127, mask) r) found (run);
+        FROM (SELECT min(id), max(id) FROM unnest(events) id GROUP BY id & -128) block (first, last),
+        LATERAL (SELECT unnest(r.ids) FROM @schema@._receipted_between(block.first, block.last, mask) r) found (run);
         -- Read afterwards, so that it covers every event whose receipt had gone.
         pruned_through := coalesce((SELECT f.passed FROM @schema@.prune_front f), 0);
 
