@@ -56,6 +56,9 @@ static void take_result(struct outbox *outbox, const struct store_lease *result)
     if (outbox->lease.lane_count != before)
         log_info("holding %d of %d lanes", outbox->lease.lane_count, outbox->topology->lanes);
     home_take_status(outbox, result->home);
+    lease->told_given_up = lease->telling_given_up;
+    relay_expect_late_copies(outbox->relay, result->late_copies ||
+                                                relay_sends_given_up(outbox->relay) != lease->told_given_up);
     if (result->due)
         relay_request_scan(outbox->relay);
     notes_read(outbox, result->peers);
@@ -120,12 +123,14 @@ static void send_heartbeat(struct outbox *outbox, bool leaving)
             releases[release_count++] = lane;
     }
 
+    lease->telling_given_up = relay_sends_given_up(outbox->relay);
     char *notes = notes_write(outbox);
     const struct store_heartbeat heartbeat = {
         .publisher = lease->id,
         .name = outbox->publisher->name,
         .notes = notes,
         .ready = connected && readiness_wants_lanes(&outbox->readiness, serving),
+        .gave_up = lease->telling_given_up != lease->told_given_up,
         .lease_ms = leaving ? 0 : outbox->publisher->config.lease_ms,
         .boot = lease->boot,
         .revision = outbox->topology->revision,

@@ -21,7 +21,8 @@ struct lease {
     char id[UUID_TEXT_SIZE];
     int64_t boot; /* 0 until the first heartbeat of a session */
     struct ownership ownership;
-    int lane_count; /* as of the last heartbeat */
+    uint64_t told_given_up, telling_given_up; /* relay_sends_given_up, as of the last heartbeat and of this */
+    int lane_count;                           /* as of the last heartbeat */
 };
 
 /* The lanes that it owns and has read back, with their fencing tokens. */

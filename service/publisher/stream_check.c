@@ -50,7 +50,8 @@ static bool record(struct stream_check *check, const struct store_message *found
     if (!store_record_found(check->store, check->plan.stream, check->era, found, count, read_after, &result,
                             &check->error))
         return false;
-    check->recovered += from_stream ? result.marked : 0;
+    /* Most of what a routine check finds is this publisher's own, and about to be marked anyway. */
+    check->recovered += from_stream && check->plan.kind != CHECK_ROUTINE ? result.marked : 0;
     if (result.new_epoch > 0) {
         check->new_epoch = true;
         log_warn("the database has gone back in time: stream %s holds events that it does not know. "
@@ -205,7 +206,7 @@ static bool run_steps(struct stream_check *check)
                  "stream %.200s has work-queue or interest retention and cannot be read back, so only its "
                  "duplicate window prevents repeats",
                  check->spec.name);
-    return check->plan.kind == CHECK_ROUTINE || !check->serving || !check->info.readable ||
+    return !relay_check_reads(&check->plan) || !check->serving || !check->info.readable ||
            read_back(check, read_from);
 }
 

@@ -81,7 +81,7 @@ static void pass(struct outbox_stream *stream, struct stream_check *check, int64
     stream->failures = stream->deferrals = 0;
     stream->checks = CHECKS_PASSED;
     vote_close(&stream->vote);
-    if (check->plan.kind != CHECK_ROUTINE && check->serving)
+    if (relay_check_reads(&check->plan) && check->serving)
         stream->read_back = check->read_to_end && (stream->read_back || check->plan.kind == CHECK_FULL);
     if (stream->last_acked.stream_seq == 0)
         stream->last_acked = check->last_acked = check->top;
@@ -297,6 +297,8 @@ static struct relay_check plan_check(const struct outbox_stream *stream)
     struct relay_check plan = relay_plan_check(stream->outbox->relay, stream->id);
     if (stream->outbox->lease.lane_count == 0)
         plan.kind = stream->checks == CHECKS_PASSED ? CHECK_ROUTINE : CHECK_FULL;
+    if (plan.kind == CHECK_ROUTINE && !stream->read_back)
+        plan.read_from = RELAY_NEVER;
     return plan;
 }
 

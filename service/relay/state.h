@@ -100,6 +100,7 @@ struct stream {
     /* The same for the sends that are not listed in relay.doubts, and the number of the last. */
     int64_t unlisted_from;
     uint64_t unlisted_number;
+    int64_t late_from;    /* while late copies are expected: one may lie after this */
     bool read_lanes_last; /* checks for doubts and for new lanes take turns */
 
     struct group *groups;
@@ -206,6 +207,8 @@ struct relay {
     int active_count, trial_count;
     struct doubt *doubts; /* room for half of limits.items */
     int doubt_count;
+    uint64_t given_up; /* sends, ever */
+    bool expects_late;
     struct credit credits[CREDITS_MAX];
     int credit_count;
 

@@ -49,11 +49,25 @@ static void drop_doubts(struct relay *relay, int id, uint64_t number)
     relay->doubt_count = kept;
 }
 
+void relay_expect_late_copies(struct relay *relay, bool expected)
+{
+    for (int id = 1; id < relay->stream_top && !relay->expects_late; id++)
+        relay->streams[id].late_from = relay->streams[id].highest;
+    relay->expects_late = expected;
+}
+
+uint64_t relay_sends_given_up(const struct relay *relay)
+{
+    return relay->given_up;
+}
+
 void doubt_add(struct relay *relay, const struct relay_item *sent, int64_t from)
 {
     struct stream *stream = &relay->streams[sent->stream];
     stream->doubt_from = MIN_OF(stream->doubt_from, from);
     stream->doubts++;
+    relay->given_up++;
+    relay_expect_late_copies(relay, true);
     if (stream->open && relay->doubt_count < relay->limits.items / 2) {
         relay->doubts[relay->doubt_count++] = (struct doubt){sent->ref, from, stream->doubts, sent->stream};
     } else {
@@ -95,6 +109,8 @@ int64_t relay_checkpoint(const struct relay *relay, int id)
     if (!stream->open)
         return -1;
     int64_t checkpoint = MIN_OF(stream->highest, stream->doubt_from);
+    if (relay->expects_late)
+        checkpoint = MIN_OF(checkpoint, stream->late_from);
     const struct item *item;
     TAILQ_FOREACH (item, &relay->live, live) {
         if (item->shown.stream == id && item->state != ITEM_WAITING)
@@ -116,6 +132,8 @@ struct relay_check relay_plan_check(const struct relay *relay, int id)
         .doubts = stream->doubts,
         .gains = relay->gains,
     };
+    if (stream->open && relay->expects_late)
+        check.read_from = MIN_OF(check.read_from, stream->late_from);
     if (!stream->open) {
         check.kind = new_lanes_need_checkpoints(relay) ? CHECK_LATER : CHECK_FULL;
         new_lanes_cover(relay, &check);
@@ -129,6 +147,11 @@ struct relay_check relay_plan_check(const struct relay *relay, int id)
     return check;
 }
 
+bool relay_check_reads(const struct relay_check *check)
+{
+    return check->kind != CHECK_ROUTINE || check->read_from != RELAY_NEVER;
+}
+
 void relay_check_passed(struct relay *relay, const struct relay_check *check, int64_t last_seq)
 {
     struct stream *stream = &relay->streams[check->stream];
@@ -136,6 +159,8 @@ void relay_check_passed(struct relay *relay, const struct relay_check *check, in
         return;
     stream->read_lanes_last = check->kind == CHECK_LANES;
     stream->highest = check->kind == CHECK_FULL ? last_seq : MAX_OF(stream->highest, last_seq);
+    if (check->kind == CHECK_FULL || (check->kind != CHECK_LANES && check->read_from <= stream->late_from))
+        stream->late_from = last_seq;
     groups_check_passed(stream, relay->planned_us);
     if (check->kind == CHECK_DOUBT || check->kind == CHECK_FULL) {
         if (stream->unlisted_number <= check->doubts)

@@ -17,7 +17,7 @@ void store_start_heartbeat(struct async_db *async, const struct store_heartbeat 
                           ARRAY("streams", ARRAY_INT2, heartbeat->streams),
                           ARRAY("stream_seqs", ARRAY_INT8, heartbeat->stream_seqs),
                           ARRAY("releases", ARRAY_INT2, heartbeat->releases),
-                          TEXT("notes", heartbeat->notes)),
+                          BOOL("gave_up", heartbeat->gave_up), TEXT("notes", heartbeat->notes)),
                 done, argument);
 }
 
@@ -27,9 +27,9 @@ bool store_read_heartbeat(const struct rows *rows, struct store_lease *lease, st
     return store_read(rows, 0,
                       RESULT(GET_INT("oldest_binary", &lease->oldest_binary), GET_INT("boot", &lease->boot),
                              GET_INT("revision", &lease->revision), GET_INT("share", &lease->share),
-                             GET_BOOL("due", &lease->due), GET_JSON("lanes", &lease->lanes),
-                             GET_JSON("tokens", &lease->tokens), GET_JSON("home", &lease->home),
-                             GET_JSON("peers", &lease->peers)),
+                             GET_BOOL("due", &lease->due), GET_BOOL("late_copies", &lease->late_copies),
+                             GET_JSON("lanes", &lease->lanes), GET_JSON("tokens", &lease->tokens),
+                             GET_JSON("home", &lease->home), GET_JSON("peers", &lease->peers)),
                       error);
 }
 

@@ -211,3 +211,35 @@ def test_read_back_moves_no_checkpoint_over_a_stretch_that_it_did_not_read(lab):
             " array_agg(stream_seq), array_agg(created_at), 10)"
             " FROM (SELECT * FROM outbox.events WHERE stream_seq BETWEEN 11 AND 20 ORDER BY stream_seq) e")
     assert env.sql("SELECT stream_seq FROM outbox.checkpoint ORDER BY lane") == [(9,), (20,), (25,)]
+
+
+@pytest.mark.parametrize("ending", ["killed", "stopped after its timeout"])
+def test_copy_that_arrives_after_the_takeover_is_found_before_its_event_is_due(lab, env, ending):
+    """The event is parked, which stands for a backlog that outlasts the duplicate window."""
+    wire = Wire(lab, env.nats.port)
+    wire.passes = lambda message: False
+    event_id = env.emit(payload={})
+    first = env.start("--lease", "1s", "--ack-timeout", "60s" if ending == "killed" else "200ms", nats_url=wire.url)
+    wait_until(lambda: wire.sent, "the send")
+    if ending == "killed":
+        first.kill()
+    else:
+        first.wait_log("no acknowledgement came")
+        first.stop()
+    storage.park_queued(env)
+    env.start()
+    env.wait_state(env.emit("other"))
+    env.js.js_publish(wire.sent[0].subject, b"{}", dict(wire.sent[0].headers))
+    env.wait_state(event_id, "sent")
+    env.assert_delivered()
+
+
+def test_no_late_copies_are_expected_after_a_clean_hand_over(env):
+    env.emit()
+    first = env.start()
+    env.wait_sent()
+    env.start()
+    wait_shares(env, [8, 8])
+    first.stop()
+    wait_shares(env, [16])
+    assert env.one("SELECT count(given_up_at) FROM outbox.lane") == 0

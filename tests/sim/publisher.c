@@ -134,7 +134,7 @@ static void advance_check(struct world *world, int index, int stream)
         return;
     } else if (!publisher->checks[stream].ran) {
         publisher->checks[stream].last_seq = world->streams[stream].last_seq;
-        if (check->kind != CHECK_ROUTINE)
+        if (relay_check_reads(check))
             reading_us = database_read_back(world, index, check) * READ_US;
         publisher->checks[stream].ran = true;
     } else {

@@ -148,7 +148,7 @@ def park_queued(env: Env, where: str = "true") -> None:
     """Park the matching rows of outbox._queued, each of an aggregate of its own, one after the other."""
     env.sql("INSERT INTO outbox.isolated (ref, seq, since, lane, reason) SELECT ref, seq,"
             f" now() + (pos - 1) * interval '1 ms', outbox._lane_of(ref), 'too large'"
-            f" FROM outbox._queued WHERE {where}")
+            f" FROM outbox._queued WHERE {where} ON CONFLICT (ref) DO UPDATE SET retry_at = NULL, stream = 0")
 
 
 def set_last_errors(env: Env, reason: str) -> None:

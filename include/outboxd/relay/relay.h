@@ -91,9 +91,15 @@ bool relay_stream_is_open(const struct relay *relay, int stream);
 void relay_abandon_sends(struct relay *relay, int64_t now_us);
 /* A sequence at or below which every message of the lanes that are read is marked, or -1 if none is known. */
 int64_t relay_checkpoint(const struct relay *relay, int stream);
+/* A send that was given up, here or by a lane's last owner, may be stored after the read-back that looked for
+ * it, and its event may wait in a backlog for longer than the duplicate window. So while such late copies are
+ * expected, checks go on reading back, and checkpoints pass only what they have read. Giving up a send turns
+ * this on. */
+void relay_expect_late_copies(struct relay *relay, bool expected);
+uint64_t relay_sends_given_up(const struct relay *relay);
 
 enum relay_check_kind {
-    CHECK_ROUTINE, /* only look for loss */
+    CHECK_ROUTINE, /* look for loss, and for late copies after `read_from` */
     CHECK_DOUBT,   /* read back after `read_from`: a send there was never answered */
     CHECK_FULL,    /* read back after `read_from` or its lanes' stored checkpoint, whichever is lower */
     CHECK_LANES,   /* read back after `read_from` for new lanes, and stop soon even if more is left */
@@ -111,6 +117,7 @@ struct relay_check {
 
 /* What a check of the stream would have to do if it began now. */
 struct relay_check relay_plan_check(const struct relay *relay, int stream);
+bool relay_check_reads(const struct relay_check *check);
 /* Whether the lane is one of those that a CHECK_FULL or CHECK_LANES reads back for. */
 bool relay_check_covers(const struct relay_check *check, int lane);
 /* It found no loss, and has marked all that it found up to last_seq, or to where it stopped. */

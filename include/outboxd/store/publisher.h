@@ -12,14 +12,14 @@ struct store_message {
 
 struct store_heartbeat {
     const char *publisher, *name, *notes;
-    bool ready;
+    bool ready, gave_up;
     int64_t lease_ms, boot, revision;
     struct store_column lanes, tokens, streams, stream_seqs, releases;
 };
 
 struct store_lease {
     int64_t boot, revision, share, oldest_binary;
-    bool due;
+    bool due, late_copies;
     cJSON *lanes, *tokens, *home, *peers;
 };
 

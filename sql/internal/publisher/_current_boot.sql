@@ -16,7 +16,7 @@ BEGIN
         WHERE b.server_started_at <> excluded.server_started_at OR NOT (b.server_pids && pids OR pids = '{}');
     IF FOUND THEN
         DELETE FROM @schema@.publisher;
-        UPDATE @schema@.lane SET holder = NULL WHERE holder IS NOT NULL;
+        UPDATE @schema@.lane SET holder = NULL, given_up_at = now() WHERE holder IS NOT NULL;
     END IF;
     RETURN (SELECT i.id FROM @schema@._boot_id i);
 END

@@ -1,11 +1,12 @@
 -- A publisher's heartbeat: renews its lease, saves its checkpoints, hands back the lanes in
 -- `releases`, ends leases that have run out, and claims free lanes up to an even share.
 -- One that is not `ready` gets no share while another is, and one whose `notes` call it a stray gets none.
+-- `gave_up` says that a send has gone unanswered since its last heartbeat.
 -- With lease_ms = 0 it leaves instead. Returns the lanes that it owns now.
 CREATE OR REPLACE FUNCTION @schema@._heartbeat(publisher uuid, name text, version text, ready boolean,
                                                lease_ms integer, boot bigint, revision bigint, lanes smallint[],
                                                tokens bigint[], streams smallint[], stream_seqs bigint[],
-                                               releases smallint[], notes jsonb)
+                                               releases smallint[], gave_up boolean, notes jsonb)
 RETURNS json
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off
 SET plan_cache_mode = force_generic_plan AS $$
@@ -41,6 +42,9 @@ BEGIN
         WHERE c.stream_seq <> excluded.stream_seq;
     END IF;
 
+    IF gave_up THEN
+        UPDATE @schema@.lane l SET given_up_at = now() WHERE l.holder = publisher;
+    END IF;
     WITH ended AS (
         DELETE FROM @schema@.publisher WHERE id = ANY (ARRAY(
             SELECT p.id FROM @schema@.publisher p WHERE p.expires_at <= clock_timestamp() FOR UPDATE SKIP LOCKED))
@@ -48,7 +52,8 @@ BEGIN
     )
     SELECT array_agg(id) INTO gone FROM ended;
     IF gone IS NOT NULL OR cardinality(releases) > 0 THEN
-        UPDATE @schema@.lane l SET holder = NULL
+        UPDATE @schema@.lane l SET holder = NULL,
+            given_up_at = CASE WHEN l.holder = publisher AND l.lane = ANY (releases) THEN l.given_up_at ELSE now() END
         WHERE l.holder = ANY (gone) OR (l.holder = publisher AND l.lane = ANY (releases));
     END IF;
 
@@ -70,6 +75,8 @@ BEGIN
         'home', home, 'boot', this_boot, 'revision', this_revision, 'share', coalesce(share, 0),
         'oldest_binary', (@schema@.installed()).oldest_binary,
         'lanes', coalesce(array_agg(l.lane), '{}'), 'tokens', coalesce(array_agg(l.token), '{}'),
+        -- About as long as a kernel goes on sending for a process that has ended.
+        'late_copies', coalesce(max(l.given_up_at) > now() - interval '2 minutes', false),
         'peers', @schema@._peer_notes(publisher, notes->'asks' = 'true'),
         'due', EXISTS (
             SELECT FROM (SELECT 0::smallint UNION ALL SELECT s.id FROM @schema@.stream s) s (id), @schema@.lane h,
