@@ -9,6 +9,9 @@ enum {
     REST_FIRST_MS = 10000,
     REST_MOST_MS = 600000,
     EXCUSE_MS = 600000,
+    /* The publisher that took the lanes may stall in reading them back, as on a consumer that was placed on
+     * the node which is cut off. That must not send them back to one that still fails. */
+    OTHER_STALL_MS = 15000,
     /* A note looks younger than it is by the time that it took to reach the database. */
     NOTE_DELAY_MS = 500,
 };
@@ -49,7 +52,7 @@ static void review(struct readiness *readiness, bool heard, int64_t now_ms)
         stray = stray || stream->stray;
         untried = untried || (stream->in_use && !stream->tried);
         failing = failing || stream->checks_fail_ms != 0;
-        behind = behind || (stream->checks_fail_ms != 0 && (stream->other_works || !heard));
+        behind = behind || (stream->checks_fail_ms != 0 && (now_ms < stream->behind_until_ms || !heard));
     }
     enum readiness_state state = readiness->state;
     if (stray)
@@ -240,7 +243,7 @@ void readiness_hear(struct readiness *readiness, const struct peer_notes *others
     }
     for (int id = 1; id < RELAY_STREAMS_MAX; id++) {
         struct stream_readiness *stream = &readiness->streams[id];
-        stream->other_works = works[id];
+        stream->behind_until_ms = works[id] ? now_ms + OTHER_STALL_MS : stream->behind_until_ms;
         stream->outdone_ms = !outdone[id] ? 0 : stream->outdone_ms != 0 ? stream->outdone_ms : now_ms;
         /* After a rest, sends start with a clean record. */
         if (readiness->rest_until_ms != 0 && now_ms >= readiness->rest_until_ms) {

@@ -43,8 +43,8 @@ struct stream_readiness {
     bool only_denied;         /* of the sends that fail */
     int64_t excused_until_ms; /* the failure has followed the lanes, so handing them over is of no use */
     int64_t checks_fail_ms, sends_fail_ms; /* since when */
-    bool other_works;                      /* for a publisher that is no worse elsewhere */
-    int64_t outdone_ms;                    /* when that one was heard to have succeeded since */
+    int64_t behind_until_ms; /* it has lately worked for a publisher that is no worse elsewhere */
+    int64_t outdone_ms;      /* when that one was heard to have succeeded since */
 };
 
 /* It starts zeroed. */
