@@ -237,7 +237,8 @@ static void check_installation(struct checkup *checkup, struct db *db, const cJS
         checkup_fail(checkup, CHECK_SCHEMA, "Run `outboxd migrate`, which puts back missing rows.", "%s",
                      error.text);
     else if (checkup->topology == NULL || !read_max_event_bytes(checkup, db, &error) ||
-             (checkup->sources = store_own_sources(store_on_db(db), &error)) == NULL)
+             (checkup->sources = store_own_sources(store_on_db(db), &error)) == NULL ||
+             (checkup->recent_types = store_recent_types(store_on_db(db), &error)) == NULL)
         fail_query(checkup, CHECK_SCHEMA, &error);
 
     if (db_is_broken(db))

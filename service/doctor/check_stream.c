@@ -38,16 +38,40 @@ static int findings(const struct examined *it)
     return it->checkup->warnings + it->checkup->problems;
 }
 
-static bool is_mapped(const struct examined *it, const struct topology_route *route)
+/* A client cannot read the server's mappings, so it tries samples of a route's subjects. */
+struct samples {
+    int mapped;
+    int missed;
+};
+
+static void try_sample(const struct examined *it, const struct topology_route *route,
+                       const char *aggregate_type, const char *event_type, struct samples *samples)
 {
-    struct buffer sample = {0};
+    struct buffer subject = {0};
     struct error ignored;
     char taker[STREAM_NAME_SIZE];
-    stream_add_sample_subject(&sample, route);
-    bool mapped = !stream_covers(&it->info, sample.data) &&
-                  stream_find_taker(it->broker, sample.data, taker, &ignored) && strcmp(taker, it->name) == 0;
-    buffer_free(&sample);
-    return mapped;
+    stream_add_sample_subject(&subject, route, aggregate_type, event_type);
+    if (!stream_covers(&it->info, subject.data)) {
+        bool mapped =
+            stream_find_taker(it->broker, subject.data, taker, &ignored) && strcmp(taker, it->name) == 0;
+        samples->mapped += mapped;
+        samples->missed += !mapped;
+    }
+    buffer_free(&subject);
+}
+
+/* One sample has made-up types, and the others those of recent events. */
+static struct samples try_samples(const struct examined *it, const struct topology_route *route)
+{
+    struct samples samples = {0};
+    try_sample(it, route, route->aggregate_type, NULL, &samples);
+    const cJSON *types;
+    cJSON_ArrayForEach (types, it->checkup->recent_types) {
+        const char *aggregate_type = status_text(types, "aggregate_type");
+        if (topology_route(it->checkup->topology, aggregate_type) == route)
+            try_sample(it, route, aggregate_type, status_text(types, "event_type"), &samples);
+    }
+    return samples;
 }
 
 static void check_route(struct examined *it, const struct topology_route *route)
@@ -66,12 +90,12 @@ static void check_route(struct examined *it, const struct topology_route *route)
                   route->aggregate_type == NULL ? "the template with `outboxd config subject`"
                                                 : "the route with outbox.route");
     bool covered = stream_covers(&it->info, ours.data);
-    if (!covered && is_mapped(it, route))
-        it->mapped = true;
-    else if (!overlaps)
+    struct samples samples = covered ? (struct samples){0} : try_samples(it, route);
+    it->mapped = it->mapped || samples.mapped > 0;
+    if (!overlaps && samples.mapped == 0)
         checkup_fail(it->checkup, CHECK_SUBJECTS, remedy.data, "stream %s takes none of our subjects %s",
                      it->name, ours.data);
-    else if (!covered)
+    else if (!covered && (samples.mapped == 0 || samples.missed > 0))
         checkup_warn(it->checkup, CHECK_SUBJECTS, remedy.data,
                      "stream %s takes only some of our subjects %s; an event on another would wait for ever",
                      it->name, ours.data);
@@ -88,8 +112,9 @@ static void check_subjects(struct examined *it)
     for (size_t i = 0; i < topology->route_count; i++)
         check_route(it, &topology->routes[i]);
     if (findings(it) == before)
-        checkup_pass(it->checkup, CHECK_SUBJECTS, "stream %s takes all subjects that are sent to it%s",
-                     it->name, it->mapped ? ", through a mapping on the server" : "");
+        checkup_pass(it->checkup, CHECK_SUBJECTS, "stream %s takes %s", it->name,
+                     it->mapped ? "each subject that was tried, through a mapping on the server"
+                                : "all subjects that are sent to it");
 }
 
 #define WARN(remedy, format, ...)                                                                            \

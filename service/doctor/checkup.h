@@ -47,7 +47,8 @@ struct checkup {
     int problems;
     /* From the database, for the checks of NATS. NULL and 0 if it could not be read. */
     struct topology *topology;
-    cJSON *sources; /* each that this outbox has used */
+    cJSON *sources;      /* each that this outbox has used */
+    cJSON *recent_types; /* objects with an aggregate_type and an event_type */
     int64_t max_event_bytes;
 };
 

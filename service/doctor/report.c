@@ -89,6 +89,7 @@ cJSON *doctor_examine(const struct db_config *database, const struct broker_conf
     check_nats(&checkup, nats);
     topology_free(checkup.topology);
     cJSON_Delete(checkup.sources);
+    cJSON_Delete(checkup.recent_types);
 
     cJSON *report = cJSON_CreateObject();
     cJSON_AddBoolToObject(report, "ok", checkup.problems == 0);

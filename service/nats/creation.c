@@ -24,14 +24,14 @@ enum {
     API_MAX_BYTES_TOO_HIGH = 10122,
 };
 
-void stream_add_sample_subject(struct buffer *out, const struct topology_route *route)
+void stream_add_sample_subject(struct buffer *out, const struct topology_route *route,
+                               const char *aggregate_type, const char *event_type)
 {
     static const char word[] = "outboxd-probe";
-    message_add_subject(
-        out, route->subject,
-        &(struct envelope){.aggregate_type = route->aggregate_type != NULL ? route->aggregate_type : word,
-                           .aggregate_id = word,
-                           .event_type = word});
+    message_add_subject(out, route->subject,
+                        &(struct envelope){.aggregate_type = aggregate_type != NULL ? aggregate_type : word,
+                                           .aggregate_id = word,
+                                           .event_type = event_type != NULL ? event_type : word});
 }
 
 void stream_default_spec(const struct topology *topology, struct stream_spec *spec)
@@ -40,7 +40,7 @@ void stream_default_spec(const struct topology *topology, struct stream_spec *sp
     message_add_filter(&text, topology->fallback.subject, NULL);
     snprintf(spec->filter, sizeof spec->filter, "%s", buffer_text(&text));
     buffer_clear(&text);
-    stream_add_sample_subject(&text, &topology->fallback);
+    stream_add_sample_subject(&text, &topology->fallback, NULL, NULL);
     snprintf(spec->sample, sizeof spec->sample, "%s", buffer_text(&text));
     buffer_free(&text);
     snprintf(spec->name, sizeof spec->name, "%s", topology->fallback.stream->name);

@@ -22,6 +22,11 @@ cJSON *store_own_sources(struct store store, struct error *error)
     return store_call_json(store, "_own_sources", NULL, error);
 }
 
+cJSON *store_recent_types(struct store store, struct error *error)
+{
+    return store_call_json(store, "_recent_types", NULL, error);
+}
+
 cJSON *store_snapshot_holders(struct store store, struct error *error)
 {
     return store_call_json(store, "snapshot_holders", NULL, error);

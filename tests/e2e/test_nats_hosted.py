@@ -165,6 +165,15 @@ def test_subjects_that_lead_to_another_stream_are_not_sent(lab):
     env.wait_state(stray)
 
 
+@pytest.mark.parametrize("mappings", ['"outbox.order.>": "events.>"',
+                                      '"outbox.user.changed": "theirs.x", "outbox.>": "events.>"'])
+def test_doctor_sees_a_mapping_of_only_some_types(lab, mappings):
+    env = lab.env(nats=lab.nats(config=f"mappings {{ {mappings} }}"))
+    env.js.create_stream(subjects=["events.>"])
+    env.emit("user"), env.emit("order")
+    Report(env).expect("subjects", "warning", "takes only some of our subjects")
+
+
 def test_doctor_shows_where_the_stream_differs_from_the_settings_and_its_remedy_works(env):
     env.configure(stream_max_age="90m")
     env.emit()

@@ -50,8 +50,9 @@ struct stream_spec {
 };
 
 void stream_default_spec(const struct topology *topology, struct stream_spec *spec);
-/* One subject of a route, with made-up names in the places that the route leaves open. */
-void stream_add_sample_subject(struct buffer *out, const struct topology_route *route);
+/* One subject of a route, with made-up names for the id and for a type that is NULL. */
+void stream_add_sample_subject(struct buffer *out, const struct topology_route *route,
+                               const char *aggregate_type, const char *event_type);
 /* Succeeds too if someone else has just created it. An error names the setting that would help. */
 bool stream_create(struct broker *broker, const struct stream_spec *spec, struct error *error);
 /* Foresees what stream_create would do, as far as the account's limits tell, and creates nothing.

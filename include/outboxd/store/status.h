@@ -7,4 +7,5 @@ cJSON *store_status(struct store store, int64_t list_limit, struct error *error)
 cJSON *store_retention_status(struct store store, struct error *error);
 cJSON *store_access_problems(struct store store, struct error *error);
 cJSON *store_own_sources(struct store store, struct error *error);
+cJSON *store_recent_types(struct store store, struct error *error);
 cJSON *store_snapshot_holders(struct store store, struct error *error);
