@@ -21,11 +21,12 @@ ALTER TABLE @schema@.aside ADD unsent_from bigint NOT NULL DEFAULT 0;
 UPDATE @schema@.aside a SET unsent_from = coalesce((SELECT min(q.seq) FROM @schema@.queue q WHERE q.ref = a.ref), 0);
 
 -- What is left of the queue: deliveries of a later generation that are still to be made, at most one for an event.
--- Their aggregates are isolated.
+-- Their aggregates are isolated, which saves reading a table that is as large as its largest backlog ever was.
 ALTER TABLE @schema@.queue RENAME TO resend;
 ALTER INDEX @schema@.queue_pkey RENAME TO resend_pkey;
 CREATE TABLE @schema@.kept_resend AS
-SELECT pos, event, ref, seq, generation, lane, through, epoch FROM @schema@.resend WHERE generation > 0;
+SELECT q.pos, q.event, q.ref, q.seq, q.generation, q.lane, q.through, q.epoch FROM @schema@.aside a,
+LATERAL (SELECT * FROM @schema@.resend x WHERE x.ref = a.ref AND x.generation > 0 ORDER BY x.seq) q;
 TRUNCATE @schema@.resend;
 DROP INDEX @schema@.queue_lane;
 ALTER TABLE @schema@.resend DROP size, ALTER generation DROP DEFAULT;

@@ -75,6 +75,16 @@ def test_a_stored_database_migrates_and_drains_whole(lab, release):
     assert_whole(env, copy, release)
 
 
+def test_a_resend_that_waits_in_schema_1_is_sent_after_the_upgrade(lab):
+    env, _ = upgrade.load(lab, "0.1.0")
+    skipped = env.one("SELECT event_id::text FROM outbox.events WHERE state = 'parked'")
+    env.sql("SELECT outbox.skip(%s::uuid, 'too large')", [skipped])
+    env.run("migrate")
+    env.run("confirm", "moved")
+    env.drain()
+    assert [message.json()["reason"] for message in env.messages() if message.header("ce-id") == skipped] == ["too large"]
+
+
 @each_release
 def test_a_stored_database_survives_one_more_migration_and_a_rollback(lab, release, next_release):
     env, copy = upgrade.load(lab, release)
