@@ -23,7 +23,7 @@ LANGUAGE sql IMMUTABLE AS $$
            _mirror_report, _read_history, _reconcile_begin, _record_reconcile, _recorded_state, _repair_row, _replay_begin,
            _require_home, _require_nats, _row_id, _row_progress, _rows_progress, _snapshot_sql, _store_rows,
            _table_tree, _tracked_table, _triggers_attached, _typed_key_sql, _verify_close, _verify_halt,
-           _verify_regained, _verify_resolve, _verify_settled}'),
+           _verify_regained, _verify_resolve, _verify_settled, _withholding_twin}'),
         ('{publisher}',
          '{_begin_idle_wait, _drain_remaining, _fetch_isolated, _find_site, _heartbeat, _home_claim, _home_judge,
            _home_meet, _home_pass, _home_position, _isolate, _last_position, _look_at_tables, _mark_sent,

@@ -34,6 +34,20 @@ def test_tracking_a_schema_leaves_out_a_detached_partition_and_a_backup(env):
     assert all("columns of public.users" in reason for kind, reason in rows if not kind)
 
 
+@pytest.mark.parametrize("since", ["SELECT outbox.untrack('users')",
+                                   "SELECT outbox.untrack('users'); ALTER TABLE users RENAME TO people",
+                                   "DROP TABLE users; CREATE TABLE users (id int PRIMARY KEY, hash text)"])
+def test_tracking_a_schema_leaves_out_the_backup_of_a_table_that_is_no_longer_tracked(env, since):
+    env.sql("""CREATE TABLE users (id int PRIMARY KEY, hash text); SELECT outbox.track('users', exclude => '{hash}');
+               CREATE TABLE backup (LIKE users INCLUDING ALL)""")
+    env.sql(since)
+    rows = env.sql("""SELECT "table"::text, left_out FROM outbox.track_schema('public')""")
+    for table, left_out in rows:
+        assert "columns of public.users" in left_out if table == "backup" else left_out is None
+        env.sql(f"INSERT INTO {table} VALUES (1, 's3cret')")
+    assert env.one("SELECT count(*) FROM outbox.event") == 1 and not leaks(env)
+
+
 def test_a_swapped_out_table_keeps_its_exclusions_when_its_successors_are_untracked(env):
     env.sql("CREATE TABLE a (id int PRIMARY KEY, v int, hash text); SELECT outbox.track('a', exclude => '{hash}')")
     for old in ("a_first", "a_second"):

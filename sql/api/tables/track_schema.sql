@@ -11,10 +11,6 @@ DECLARE
                                                       AND root.relnamespace = schema)
         ORDER BY c.relname);
     tracked regclass[] := ARRAY(SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname = '@schema@_track' AND g.tgparentid = 0);
-    -- The records of those that withhold something.
-    guarded @schema@.tracked[] := '{}';
-    entry @schema@.tracked;
-    names text[];
 BEGIN
     IF schema IS NULL OR skip IS NULL OR array_position(skip, NULL) IS NOT NULL THEN
         RAISE EXCEPTION 'outbox: schema and skip must not be or hold NULL' USING ERRCODE = 'invalid_parameter_value';
@@ -24,28 +20,14 @@ BEGIN
     END IF;
     -- All at once, so that the writers of one table do not wait while it waits for another's.
     PERFORM @schema@._lock_briefly(ARRAY(SELECT t FROM unnest(tables) t WHERE t <> ALL (skip)), false);
-    FOREACH "table" IN ARRAY tracked LOOP
-        BEGIN
-            entry := @schema@._tracked_table("table");
-            guarded := CASE WHEN entry.choice ->> 'later' <> 'published' THEN guarded || entry ELSE guarded END;
-        EXCEPTION WHEN invalid_parameter_value THEN
-            -- It has lost its record, which track mends.
-        END;
-    END LOOP;
     FOREACH "table" IN ARRAY tables LOOP
         aggregate_type := NULL;
         left_out := CASE WHEN "table" = ANY (skip) THEN 'it was named in skip'
                          WHEN EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = "table"
                                                                 AND d.deptype = 'e') THEN 'it belongs to an extension' END;
-        -- A detached partition, a backup or the other table of a swap holds the same secrets.
         IF left_out IS NULL AND "table" <> ALL (tracked) THEN
-            names := ARRAY(SELECT a.attname FROM pg_attribute a WHERE a.attrelid = "table" AND a.attnum > 0 AND NOT a.attisdropped);
-            SELECT format('it has the columns of %s, which withholds some: call track on it', g.aggregate_type) INTO left_out
-            FROM unnest(guarded) g, jsonb_to_recordset(g.choice -> 'columns') c (name text, published boolean)
-            GROUP BY g.aggregate_type
-            HAVING bool_or(c.published IS NOT TRUE AND c.name = ANY (names))
-               AND (array_agg(c.name) @> names OR array_agg(c.name) <@ names)
-            ORDER BY g.aggregate_type LIMIT 1;
+            left_out := 'it has the columns of ' || @schema@._withholding_twin("table")
+                        || ', which withholds some: call track on it';
         END IF;
         BEGIN
             aggregate_type := CASE WHEN left_out IS NULL THEN @schema@.track("table") END;
