@@ -4,9 +4,9 @@
 #include "outboxd/cli/command.h"
 #include "outboxd/http/probes.h"
 
+/* Not a variable: OUTBOXD_LISTEN is the address of a publisher, which may share this environment. */
 /* clang-format off */
-#define LISTEN_FLAG \
-    {"listen", "ADDRESS", NULL, "Where to serve probes and metrics, such as 127.0.0.1:9478", FLAG_VARIABLE}
+#define LISTEN_FLAG {"listen", "ADDRESS", NULL, "Where to serve probes and metrics, such as 127.0.0.1:9478", 0}
 /* clang-format on */
 
 /* *probes is NULL if there is no address, or it is `off`. */

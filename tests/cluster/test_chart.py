@@ -129,17 +129,18 @@ def test_checks_and_mirrors_get_their_table_and_target(api):
     rendered = objects(api, EVERYTHING)
     mirror, reconcile = rendered["Deployment", "outboxd-mirror-odd"], rendered["CronJob", "outboxd-reconcile-accounts"]
     assert (mirror["spec"]["replicas"], mirror["spec"]["strategy"]) == (1, {"type": "Recreate"})
-    assert container_of(mirror)["args"] == ["mirror", '"Odd: name"']
+    assert container_of(mirror)["args"] == ["mirror", '"Odd: name"', "--listen=[::]:9000"]
     assert secret_behind(mirror, "OUTBOXD_TARGET_URL_FILE") == ("copy", "uri")
     assert container_of(reconcile)["args"] == ["reconcile", "public.accounts", "--repair"]
     assert secret_behind(reconcile, "OUTBOXD_TARGET_URL_FILE") == ("copy", "url")
-    assert container_of(rendered["Deployment", "outboxd-mirror-legacy"])["args"] == ["mirror", "a", "b"]
+    assert container_of(rendered["Deployment", "outboxd-mirror-legacy"])["args"] == [
+        "mirror", "a", "b", "--listen=[::]:9000"]
     legacy = rendered["CronJob", "outboxd-reconcile-legacy"]
     assert container_of(legacy)["args"] == ["reconcile", "--all"]
     assert secret_behind(legacy, "OUTBOXD_SOURCE_URL_FILE") == ("legacy", "url")
     capture = rendered["Deployment", "outboxd-capture-legacy"]
     assert container_of(capture)["args"] == ["capture", "a", "b", "--name=erp", "--publication=erp",
-                                             "--exclude=a.secret", "--exclude=b.secret"]
+                                             "--exclude=a.secret", "--exclude=b.secret", "--listen=[::]:9000"]
     assert secret_behind(capture, "OUTBOXD_SOURCE_PASSWORD_FILE") == ("legacy", "password")
     assert capture["spec"]["replicas"] == 2 and "nats" not in json.dumps(capture).lower()
     verify = rendered["CronJob", "outboxd-verify"]

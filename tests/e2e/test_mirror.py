@@ -372,3 +372,12 @@ def test_a_byte_that_the_code_page_leaves_unassigned_fails_no_write(lab):
     copy = Copy(lab, env, "t")
     copy.catch_up()
     assert copy.rows("id, v") == [("a", "\x8d"), ("\x81", "\\\x81€")]
+
+
+def test_it_leaves_the_variable_s_address_to_the_publisher(lab, env):
+    make_accounts(env, 1)
+    copy = Copy(lab, env)
+    copy.fill()
+    mirror = copy.follow(env={"OUTBOXD_LISTEN": f"127.0.0.1:{env.start(listen=True).port}"})
+    env.sql("UPDATE accounts SET balance = 7")
+    mirror.wait_for(lambda: copy.sql("SELECT balance FROM accounts") == [(7,)], "the change")

@@ -145,12 +145,16 @@ The templates here and in _pod.tpl take a workload, which is a dict of
     {{- toYaml $values.securityContext | nindent 4 }}
 {{- end }}
 
+{{/* Takes the chart's context. */}}
+{{- define "outboxd.listen" -}}
+{{- $listen := .Values.listen -}}
+{{- printf (contains ":" $listen.host | ternary "[%s]:%d" "%s:%d") $listen.host (int $listen.port) -}}
+{{- end }}
+
 {{/* A lasting command, with the probes that ask only whether its loop is alive. */}}
 {{- define "outboxd.listeningContainer" -}}
-{{- $values := .root.Values -}}
-{{- $port := int $values.listen.port -}}
-{{- $listen := printf (contains ":" $values.listen.host | ternary "[%s]:%d" "%s:%d") $values.listen.host $port -}}
-{{ include "outboxd.container" (set (omit . "listen") "listen" $listen) }}
+{{- $port := int .root.Values.listen.port -}}
+{{ include "outboxd.container" (set (omit . "listen") "listen" (include "outboxd.listen" .root)) }}
   ports:
     - {name: outboxd, containerPort: {{ $port }}}
   startupProbe:

@@ -12,8 +12,9 @@
 {{- $root := index . 0 -}}
 {{- $id := list $root (index . 1) -}}
 {{- $entry := index . 3 -}}
+{{- $args := append (index . 2) (print "--listen=" (include "outboxd.listen" $root)) -}}
 {{- $workload := dict
-  "root" $root "component" (index . 1) "args" (concat (index . 2) ($entry.extraArgs | default list))
+  "root" $root "component" (index . 1) "args" (concat $args ($entry.extraArgs | default list))
   "database" $entry.database "target" $entry.target "source" $entry.source "offline" (eq (index . 2 | first) "capture")
 -}}
 ---
