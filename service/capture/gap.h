@@ -31,7 +31,7 @@ static inline bool gap_explain(struct error *error)
     return error_set(
         error, ERROR_FAILED,
         "capture has stopped, because changes may be missing: %s. To go on without them, run what "
-        "`outboxd capture --print-setup` prints, start it once with --skip-gap, and then run "
+        "`outboxd capture TABLE... --print-setup` prints, start it once with --skip-gap, and then run "
         "`outboxd reconcile --repair` for each copy, or `outboxd backfill`",
         gap.text);
 }

@@ -100,7 +100,7 @@ static bool emit_range(struct worker *worker, bool *owed, struct error *error)
         return false;
     *owed = false;
     backfill->emitted += MAX_OF(emitted, 0);
-    report_progress(backfill, planned || emitted > 0 ? "" : "; waiting for rows that writers hold");
+    report_progress(backfill, planned || emitted > 0 ? "" : "; waiting for locked rows");
     if (planned && emitted > 0)
         return throttle(worker, clock_now_ms() - began_ms, error);
     if (planned)

@@ -226,8 +226,9 @@ static void print_outcome(const struct run *run)
     if (run->options->action == VERIFY_REPORT)
         puts("Resend with `outboxd verify --repair`, or go on without with `outboxd verify --accept-loss`.");
     else if (run->options->action == VERIFY_REPAIR)
-        printf("Queued %" PRId64 " event%s again, for `outboxd run` to send.\n", run->queued,
-               plural(run->queued));
+        printf("Queued %" PRId64
+               " event%s again, for `outboxd run` to send with the later ones of the same aggregate.\n",
+               run->queued, plural(run->queued));
     else
         printf("Accepted %" PRId64 " finding%s, on record.\n", run->resolved, plural(run->resolved));
 }

@@ -47,7 +47,7 @@ def test_it_passes_over_a_locked_row_holds_nothing_and_comes_back(env):
     writer = env.connect()
     writer.execute("SET lock_timeout = '20s'; UPDATE accounts SET balance = 1 WHERE id IN (50, 100)")
     backfill = env.spawn("backfill", "accounts", "--batch", 30)
-    backfill.wait_log("waiting for rows that writers hold")
+    backfill.wait_log("waiting for locked rows")
     backfill.wait_for(lambda: snapshots(env) == 98, "the other job to end its last range")
     # Had it waited for row 50 while holding row 49, this would be a deadlock.
     writer.execute("UPDATE accounts SET balance = 2 WHERE id = 49; DELETE FROM accounts WHERE id = 100")
