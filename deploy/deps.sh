@@ -38,17 +38,17 @@ is_known_debian() {
 install_packages() {
     exec 9<"$0"
     flock 9
-    made=
+    made=$no_cluster
     # shellcheck disable=SC2086 # a list of paths without spaces
     trap 'rm -f $made' EXIT
-    trap 'exit 130' INT TERM HUP
-    if [ ! -e $no_start ]; then
-        made=$no_start
-        printf '#!/bin/sh\nexit 101\n' >$no_start
+    trap 'exit 130' INT TERM HUP PIPE
+    # A run that was killed may have left its own.
+    if [ ! -e $no_start ] || grep -qx '# outboxd-deps' $no_start; then
+        made="$made $no_start"
+        printf '#!/bin/sh\n# outboxd-deps\nexit 101\n' >$no_start
         chmod 755 $no_start
     fi
     case " $* " in *" postgresql "*)
-        made="$made $no_cluster"
         mkdir -p "$(dirname $no_cluster)"
         echo 'create_main_cluster = false' >$no_cluster
         ;;
