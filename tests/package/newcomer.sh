@@ -26,7 +26,8 @@ fi
 
 dpkg --listfiles outboxd >files
 unit=$(grep '/systemd/system/outboxd\.service$' files) || fail "no unit"
-for file in /usr/share/man/man1/outboxd.1.gz /usr/share/bash-completion/completions/outboxd; do
+for file in /usr/share/man/man1/outboxd.1.gz /usr/share/bash-completion/completions/outboxd \
+    /usr/share/doc/outboxd/deploy/monitoring/alerts.yaml; do
     [ -s $file ] || fail "no $file"
 done
 [ -z "$(find /etc/systemd -name outboxd.service)" ] || fail "the unit is enabled before it has settings"
