@@ -54,7 +54,7 @@ $(BUILD)/generated/assets.o: $(BUILD)/generated/assets.c $(ASSETS) | deps
 	$(COMPILE) -c -o $@ $<
 
 # The two lists follow the files that exist, and are rewritten only when they change.
-UPDATE = >$@.new && { cmp -s $@.new $@ && rm $@.new || mv $@.new $@; }
+UPDATE = >$@.$$$$ && { cmp -s $@.$$$$ $@ && rm $@.$$$$ || mv $@.$$$$ $@; }
 $(BUILD)/generated/assets.c: FORCE
 	@mkdir -p $(@D) && service/base/embed.sh $(ASSETS) $(UPDATE)
 $(BUILD)/generated/commands.inc: FORCE
