@@ -82,7 +82,8 @@ def test_a_resend_that_waits_in_schema_1_is_sent_after_the_upgrade(lab):
     env.run("migrate")
     env.run("confirm", "moved")
     env.drain()
-    assert [message.json()["reason"] for message in env.messages() if message.header("ce-id") == skipped] == ["too large"]
+    [marker] = (message for message in env.messages() if message.header("ce-id") == skipped)
+    assert marker.json()["reason"] == "too large"
 
 
 @each_release
