@@ -200,7 +200,8 @@ def test_program_knows_every_command_flag_and_variable_of_the_chart(api):
         [flags] = [command["flags"] for command in commands if command["name"] == name]
         assert {arg.partition("=")[0] for arg in args if arg.startswith("--")} <= {"--" + f["name"] for f in flags}
         variables = {each["name"] for each in container["env"] if each["name"].startswith("OUTBOXD_")}
-        assert variables <= {flag["variable"] for flag in flags}, name
+        for_health = {"OUTBOXD_LISTEN"} if "livenessProbe" in container else set()
+        assert variables - for_health <= {flag["variable"] for flag in flags}, name
 
 
 def test_chart_can_set_every_shared_setting(api, lab):
