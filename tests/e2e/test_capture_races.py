@@ -46,6 +46,20 @@ def test_a_stale_row_does_not_win_over_a_change_that_a_snapshot_has_followed(lab
     assert [(p["type"], p["after"]["n"]) for p in source.payloads()] == [("updated", 1), ("snapshot", 1)]
 
 
+def test_a_repair_that_two_readers_have_taken_is_stored_once(source):
+    source.accounts(1)
+    env = source.env
+    taken = env.one("SELECT id FROM outbox._capture_rereads('public.accounts', ARRAY['{1}'])")
+    store = """SELECT outbox._capture_snapshots('public.accounts', jsonb_build_object(
+                   'snapshot', %s::text, 'time', now(), 'lsn', '0/0', 'table', entry -> 'shape' -> 'table',
+                   'last_position', entry -> 'last_position', 'taken', ARRAY[%s::text]),
+                   '{1}', ARRAY['{1}'], '{snapshot}', ARRAY['{"key":{"id":1}}'], '{"keys": []}')
+               FROM outbox._find_captured('accounts') entry"""
+    snapshot = source.one("SELECT pg_current_snapshot()::text")
+    assert [env.one(store, [snapshot, taken]) for _ in range(2)] == [1, -1]
+    assert source.count() == 1
+
+
 def test_a_sudden_run_of_huge_rows_is_not_held_at_once(source):
     source.sql("CREATE TABLE t (id int PRIMARY KEY, body text, nothing text);"
                "INSERT INTO t SELECT g, CASE WHEN g > 1 THEN repeat('x', 400000) END FROM generate_series(1, 200) g")

@@ -27,6 +27,9 @@ BEGIN
        OR reading ->> 'table' <> own.salt || '.' || (entry.described ->> 'oid')
        OR nullif(reading -> 'allowed', 'null') IS DISTINCT FROM to_jsonb(entry.allowed)
        OR @schema@._capture_is_unseen(entry.truncated_xid, 0, snapshot)
+       -- `capture` and `reconcile` take from the same queue, and the other may have stored these meanwhile.
+       OR EXISTS (SELECT FROM jsonb_array_elements_text(reading -> 'taken') k (id) WHERE (
+           SELECT true FROM @schema@.capture_reread q WHERE q.aggregate_type = entry.aggregate_type AND q.id = k.id::uuid) IS NULL)
        OR reading -> 'taken' IS NULL
            AND (entry.backfill <> 'running' OR entry.backfill_key IS DISTINCT FROM reading ->> 'from') THEN
         RETURN -1;
