@@ -22,8 +22,10 @@ def next_release():
 
 
 def definitions(env):
-    """Grants come last and sorted, since a dump has them in the order in which they were given."""
-    lines = env.pg.dump(env.database, "--schema-only", "--schema=outbox").splitlines()
+    """Grants come last and sorted, since a dump has them in the order in which they were given. From PostgreSQL 18
+    on, a NOT NULL is named after what its table was called at the time."""
+    dump = env.pg.dump(env.database, "--schema-only", "--schema=outbox")
+    lines = re.sub(r"CONSTRAINT \w+ NOT NULL", "NOT NULL", dump).splitlines()
     return sorted(lines, key=lambda line: line if line.startswith("GRANT ") else "")
 
 
