@@ -31,7 +31,7 @@ def test_tracking_a_schema_leaves_out_a_detached_partition_and_a_backup(env):
     env.sql("INSERT INTO old VALUES (1, 's3cret'); INSERT INTO backup VALUES (1, 's3cret')")
     assert not leaks(env)
     assert [kind for kind, _ in rows if kind] == ["public.notes", "public.users"]
-    assert all("columns of public.users" in reason for kind, reason in rows if not kind)
+    assert all("that public.users withholds" in reason for kind, reason in rows if not kind)
 
 
 @pytest.mark.parametrize("since", ["SELECT outbox.untrack('users')",
@@ -43,9 +43,37 @@ def test_tracking_a_schema_leaves_out_the_backup_of_a_table_that_is_no_longer_tr
     env.sql(since)
     rows = env.sql("""SELECT "table"::text, left_out FROM outbox.track_schema('public')""")
     for table, left_out in rows:
-        assert "columns of public.users" in left_out if table == "backup" else left_out is None
+        assert "that public.users withholds" in left_out if table == "backup" else left_out is None
         env.sql(f"INSERT INTO {table} VALUES (1, 's3cret')")
     assert env.one("SELECT count(*) FROM outbox.event") == 1 and not leaks(env)
+
+
+@pytest.mark.parametrize("choice", ["exclude => '{hash}'", "columns => '{name}'"])
+@pytest.mark.parametrize("changes, secret", [
+    ("CREATE TABLE backup (id int PRIMARY KEY, hash text, name text, saved date)", "hash"),
+    ("ALTER TABLE users RENAME hash TO pw; CREATE TABLE backup (LIKE users INCLUDING ALL)", "pw"),
+    ("CREATE TABLE backup (LIKE users INCLUDING ALL); ALTER TABLE users RENAME hash TO pw", "hash"),
+    ("SELECT outbox.untrack('users'); ALTER TABLE users RENAME hash TO pw;"
+     "CREATE TABLE backup (LIKE users INCLUDING ALL)", "pw"),
+    ("ALTER TABLE users ADD pin text; CREATE TABLE backup (id int PRIMARY KEY, name text, pin text)", "pin"),
+], ids=["lost and gained", "renamed before", "renamed after", "renamed while untracked", "added later"])
+def test_tracking_a_schema_leaves_out_a_backup_whose_columns_have_parted_from_the_tables(env, choice, changes, secret):
+    env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, name text, city text, hash text);
+                SELECT outbox.track('users', {choice})""")
+    env.sql(changes)
+    left_out = dict(env.sql("""SELECT "table"::text, left_out FROM outbox.track_schema('public')"""))
+    env.sql(f"INSERT INTO backup (id, {secret}) VALUES (1, 's3cret')")
+    assert not leaks(env)
+    assert left_out == {"users": None, "backup": "it has columns that public.users withholds: call track on it"}
+
+
+@pytest.mark.parametrize("choice, tracked", [("exclude => '{note}'", False), ("columns => '{name}'", True)])
+def test_one_shared_name_leaves_a_table_out_only_if_exclude_named_it(env, choice, tracked):
+    env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, name text, city text, born date, note text);
+                CREATE TABLE orders (id int PRIMARY KEY, total int, tax int, due date, note text);
+                SELECT outbox.track('users', {choice})""")
+    kinds = dict(env.sql("""SELECT "table"::text, aggregate_type FROM outbox.track_schema('public')"""))
+    assert kinds == {"users": "public.users", "orders": "public.orders" if tracked else None}
 
 
 def test_a_swapped_out_table_keeps_its_exclusions_when_its_successors_are_untracked(env):

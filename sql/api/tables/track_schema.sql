@@ -26,8 +26,7 @@ BEGIN
                          WHEN EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = "table"
                                                                 AND d.deptype = 'e') THEN 'it belongs to an extension' END;
         IF left_out IS NULL AND "table" <> ALL (tracked) THEN
-            left_out := 'it has the columns of ' || @schema@._withholding_twin("table")
-                        || ', which withholds some: call track on it';
+            left_out := 'it has columns that ' || @schema@._withholding_twin("table") || ' withholds: call track on it';
         END IF;
         BEGIN
             aggregate_type := CASE WHEN left_out IS NULL THEN @schema@.track("table") END;
