@@ -188,8 +188,9 @@ static bool bind(struct copy *copy, struct error *error)
     columns_match(pair);
     for (const struct column *own = pair->target.columns; own->name != NULL; own++) {
         if (own->binding != NULL && !json_bool(own->binding, "left") && columns_is_left_behind(pair, own) &&
-            !doubt_column(copy, own, "keeps its values, although the table has dropped or withholds it",
-                          error))
+            !doubt_column(
+                copy, own,
+                "keeps its values, although the table has dropped or withholds it; drop or ignore it", error))
             return false;
         if (columns_is_back(own) && !doubt_column(copy, own, "has missed the changes of some time", error))
             return false;
