@@ -19,7 +19,7 @@ LANGUAGE sql IMMUTABLE AS $$
            _cell, _change_payload, _compare_begin, _compare_end, _copied_tables, _delist_table, _enlist_locked,
            _enlist_table, _erase_begin, _erase_finish, _erase_progress, _erase_round, _escape_unmapped, _find_captured,
            _find_tracked, _fit_name, _has_unmapped, _is_plain_array, _is_plain_type, _json_nulls, _key_columns, _key_index,
-           _key_part, _key_range_sql, _lock_briefly, _lock_row, _mirror_blockers, _mirror_doubt, _mirror_gap,
+           _key_part, _key_range_sql, _known_secrets, _lock_briefly, _lock_row, _mirror_blockers, _mirror_doubt, _mirror_gap,
            _mirror_report, _read_history, _reconcile_begin, _record_reconcile, _recorded_state, _repair_row, _replay_begin,
            _require_home, _require_nats, _row_id, _row_progress, _rows_progress, _snapshot_sql, _store_rows,
            _table_tree, _tracked_table, _triggers_attached, _typed_key_sql, _verify_close, _verify_halt,

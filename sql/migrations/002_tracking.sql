@@ -8,10 +8,12 @@ CREATE TABLE @schema@.table_memory (
     looked_at      timestamptz NOT NULL,
     -- The name under which it is expected. Another table of that name has taken its place.
     known_as       text COLLATE "C" NOT NULL,
-    -- Its choice of columns when it was untracked.
+    -- Its choice of columns when it was untracked, or its capture dropped.
     former_choice  jsonb,
     -- The same of the tables that had its aggregate type before it and still exist, by their tokens.
     older_choices  jsonb,
+    -- The highest _secrecy that each name of a column has had, since a backup may still have it.
+    secrecy        jsonb,
     -- Its name at the last look.
     seen_as        text COLLATE "C"
 ) WITH (fillfactor = 50);

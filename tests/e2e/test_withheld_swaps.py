@@ -2,11 +2,21 @@
 
 import pytest
 
+import upgrade
+
 pytestmark = pytest.mark.no_c
+
+TWIN = "it has columns that public.users withholds: call track on it"
 
 
 def leaks(env):
     return env.sql("SELECT aggregate_type FROM outbox.event WHERE position('s3cret' IN payload) > 0")
+
+
+def left_out(env, outbox="outbox"):
+    rows = env.sql(f"""SELECT "table"::text, aggregate_type, left_out FROM {outbox}.track_schema('public')""")
+    assert all((kind is None) != (reason is None) for _, kind, reason in rows)
+    return {table: reason for table, _, reason in rows if reason}
 
 
 def test_a_table_that_was_tracked_under_another_name_keeps_both_exclusions(env):
@@ -56,24 +66,65 @@ def test_tracking_a_schema_leaves_out_the_backup_of_a_table_that_is_no_longer_tr
     ("SELECT outbox.untrack('users'); ALTER TABLE users RENAME hash TO pw;"
      "CREATE TABLE backup (LIKE users INCLUDING ALL)", "pw"),
     ("ALTER TABLE users ADD pin text; CREATE TABLE backup (id int PRIMARY KEY, name text, pin text)", "pin"),
-], ids=["lost and gained", "renamed before", "renamed after", "renamed while untracked", "added later"])
+    ("CREATE TABLE backup (LIKE users INCLUDING ALL); ALTER TABLE users DROP hash", "hash"),
+    ("CREATE TABLE backup (LIKE users INCLUDING ALL); DROP TABLE users; CREATE TABLE users (id int PRIMARY KEY, v int);"
+     "SELECT outbox.track('users', exclude => '{}')", "hash"),
+    ("CREATE TABLE backup (LIKE users INCLUDING ALL); TRUNCATE outbox.tracked, outbox.table_memory", "hash"),
+], ids=["lost and gained", "renamed before", "renamed after", "renamed while untracked", "added later",
+        "dropped", "replaced", "only in a trigger"])
 def test_tracking_a_schema_leaves_out_a_backup_whose_columns_have_parted_from_the_tables(env, choice, changes, secret):
     env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, name text, city text, hash text);
                 SELECT outbox.track('users', {choice})""")
     env.sql(changes)
-    left_out = dict(env.sql("""SELECT "table"::text, left_out FROM outbox.track_schema('public')"""))
+    # The first call brings the record of users up to date, as a publisher would.
+    for _ in range(2):
+        assert left_out(env) == {"backup": TWIN}
     env.sql(f"INSERT INTO backup (id, {secret}) VALUES (1, 's3cret')")
     assert not leaks(env)
-    assert left_out == {"users": None, "backup": "it has columns that public.users withholds: call track on it"}
+
+
+@pytest.mark.parametrize("decision", ["expose('users', '{hash}')", "track('users', columns => '{hash}')",
+                                      "track('users', exclude => '{}')"])
+def test_a_column_that_is_published_again_leaves_no_table_out(env, decision):
+    env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, hash text); CREATE TABLE backup (LIKE users INCLUDING ALL);
+                SELECT outbox.track('users', exclude => '{{hash}}'); SELECT outbox.untrack('users');
+                SELECT outbox.track('users'); SELECT outbox.{decision}; SELECT outbox.untrack('users')""")
+    assert left_out(env) == {}
+
+
+def test_tracking_a_schema_leaves_out_what_another_outbox_withholds(env):
+    env.sql("CREATE TABLE users (id int PRIMARY KEY, hash text); SELECT outbox.track('users', exclude => '{hash}')")
+    env.run("migrate", "--schema", "other")
+    assert left_out(env, "other") == {"users": TWIN}
+
+
+def test_tracking_a_schema_leaves_out_the_backup_of_a_table_that_was_dropped_under_the_first_release(lab):
+    env, _ = upgrade.load(lab, "0.1.0")
+    env.sql("CREATE TABLE backup (id int PRIMARY KEY, secret text); DROP TABLE account CASCADE")
+    env.run("migrate")
+    assert "that public.account withholds" in left_out(env)["backup"]
+
+
+def test_tracking_a_schema_compiles_no_query(env):
+    """The planner's guesses about JSON once made that cost a second for each table, with all writers waiting."""
+    env.sql("""CREATE TABLE users (id int PRIMARY KEY, hash text); SELECT outbox.track('users', exclude => '{hash}');
+               CREATE TABLE notes (id int PRIMARY KEY, body text)""")
+    plans = []
+    with env.pg.connect(env.database, autocommit=True) as session:
+        session.add_notice_handler(lambda notice: plans.append(notice.message_primary))
+        session.execute("LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_level = notice;"
+                        "SET auto_explain.log_nested_statements = on")
+        session.execute("SELECT * FROM outbox.track_schema('public')")
+    assert any("jsonb_each(secrets)" in plan for plan in plans)
+    assert [plan for plan in plans if "JIT:" in plan] == []
 
 
 @pytest.mark.parametrize("choice, tracked", [("exclude => '{note}'", False), ("columns => '{name}'", True)])
-def test_one_shared_name_leaves_a_table_out_only_if_exclude_named_it(env, choice, tracked):
-    env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, name text, city text, born date, note text);
-                CREATE TABLE orders (id int PRIMARY KEY, total int, tax int, due date, note text);
+def test_a_few_shared_names_leave_a_table_out_only_if_exclude_gave_one(env, choice, tracked):
+    env.sql(f"""CREATE TABLE users (id int PRIMARY KEY, name text, city text, created_at date, note text);
+                CREATE TABLE orders (id int PRIMARY KEY, total int, tax int, created_at date, note text);
                 SELECT outbox.track('users', {choice})""")
-    kinds = dict(env.sql("""SELECT "table"::text, aggregate_type FROM outbox.track_schema('public')"""))
-    assert kinds == {"users": "public.users", "orders": "public.orders" if tracked else None}
+    assert left_out(env) == ({} if tracked else {"orders": TWIN})
 
 
 def test_a_swapped_out_table_keeps_its_exclusions_when_its_successors_are_untracked(env):

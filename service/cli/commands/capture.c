@@ -85,6 +85,9 @@ static bool run(const struct arguments *arguments, struct error *error)
         return error_set(error, ERROR_USAGE, "--source-url is needed: the database that holds the tables");
     if (setup + drop + options.drain > 1)
         return error_set(error, ERROR_USAGE, "give only one of --print-setup, --drain and --drop");
+    if (setup && options.exclude[0] != NULL)
+        return error_set(error, ERROR_USAGE,
+                         "--print-setup stores nothing, so give --exclude when you start the capture");
     if (options.publication != NULL && (*options.publication == '\0' || strlen(options.publication) > 63))
         return error_set(error, ERROR_USAGE, "--publication must have 1 to 63 bytes");
     if (options.name != NULL && *options.name == '\0')

@@ -11,6 +11,8 @@ DECLARE
                                                       AND root.relnamespace = schema)
         ORDER BY c.relname);
     tracked regclass[] := ARRAY(SELECT g.tgrelid FROM pg_trigger g WHERE g.tgname = '@schema@_track' AND g.tgparentid = 0);
+    secrets jsonb;
+    twin text;
 BEGIN
     IF schema IS NULL OR skip IS NULL OR array_position(skip, NULL) IS NOT NULL THEN
         RAISE EXCEPTION 'outbox: schema and skip must not be or hold NULL' USING ERRCODE = 'invalid_parameter_value';
@@ -20,17 +22,21 @@ BEGIN
     END IF;
     -- All at once, so that the writers of one table do not wait while it waits for another's.
     PERFORM @schema@._lock_briefly(ARRAY(SELECT t FROM unnest(tables) t WHERE t <> ALL (skip)), false);
+    secrets := @schema@._known_secrets(schema);
     FOREACH "table" IN ARRAY tables LOOP
         aggregate_type := NULL;
         left_out := CASE WHEN "table" = ANY (skip) THEN 'it was named in skip'
                          WHEN EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = "table"
                                                                 AND d.deptype = 'e') THEN 'it belongs to an extension' END;
-        IF left_out IS NULL AND "table" <> ALL (tracked) THEN
-            left_out := 'it has columns that ' || @schema@._withholding_twin("table") || ' withholds: call track on it';
-        END IF;
         BEGIN
             aggregate_type := CASE WHEN left_out IS NULL THEN @schema@.track("table") END;
+            -- Only now is it known what the table withholds by itself. Raising undoes the tracking.
+            twin := CASE WHEN left_out IS NULL AND "table" <> ALL (tracked) THEN @schema@._withholding_twin("table", secrets) END;
+            IF twin IS NOT NULL THEN
+                RAISE invalid_parameter_value USING MESSAGE = format('it has columns that %s withholds: call track on it', twin);
+            END IF;
         EXCEPTION WHEN invalid_parameter_value OR insufficient_privilege THEN
+            aggregate_type := NULL;
             left_out := regexp_replace(SQLERRM, '^outbox: ', '');
         END;
         RETURN NEXT;

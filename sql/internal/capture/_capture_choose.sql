@@ -33,13 +33,15 @@ BEGIN
         ELSIF hides AND match.key_place IS NOT NULL THEN
             PERFORM @schema@._reject(flag, format('names %L, which is part of the primary key', wanted));
         END IF;
-        CONTINUE WHEN CASE WHEN hides THEN match.name = ANY (entry.excluded) ELSE match.carried END;
+        CONTINUE WHEN CASE WHEN match.name = ANY (entry.excluded) THEN hides ELSE match.carried AND NOT hides END;
         chosen.allowed := ARRAY(SELECT c.id FROM @schema@._captured_columns(entry) c
                                 WHERE CASE WHEN c.id = match.id THEN NOT hides ELSE c.carried END);
         chosen.excluded := CASE WHEN hides THEN entry.excluded || match.name
             ELSE array_remove(entry.excluded, match.name) END;
         UPDATE @schema@.captured t SET allowed = chosen.allowed, excluded = chosen.excluded
         WHERE t.aggregate_type = entry.aggregate_type;
+        UPDATE @schema@.table_memory m SET secrecy = m.secrecy - match.name
+        WHERE m.aggregate_type = entry.aggregate_type AND NOT hides;
         changed := true;
     END LOOP;
     RETURN changed;

@@ -41,6 +41,7 @@ BEGIN
         INSERT INTO @schema@.captured (aggregate_type, first_name, capture, since, described, logged_columns)
         VALUES (type, given ->> 'name', own.name, 'infinity', given, given -> 'columns')
         ON CONFLICT DO NOTHING;
+        PERFORM @schema@._capture_inherit(type);
         added := added || type;
     END LOOP;
     IF @schema@._capture_choose(name, exclude, expose) OR added <> '{}' THEN
@@ -48,5 +49,6 @@ BEGIN
         PERFORM @schema@._write_journal('capture', NULL, jsonb_build_object(
             'capture', name, 'tables', added, 'exclude', exclude, 'expose', expose));
     END IF;
+    PERFORM @schema@._capture_check_key(t, t.described) FROM @schema@.captured t WHERE t.aggregate_type = ANY (added);
 END
 $$;

@@ -9,6 +9,10 @@ DECLARE
     now jsonb;
 BEGIN
     PERFORM @schema@._capture_guard();
+    PERFORM @schema@._capture_check_key(t, n.described)
+    FROM @schema@.captured t JOIN jsonb_array_elements(facts -> 'tables') n (described)
+        ON n.described ->> 'aggregate_type' = t.aggregate_type
+    WHERE t.capture = name;
     IF NOT prepared THEN
         RETURN keeps_slot;
     END IF;

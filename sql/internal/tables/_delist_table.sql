@@ -15,11 +15,7 @@ BEGIN
     IF NOT FOUND THEN
         RETURN false;
     END IF;
-    UPDATE @schema@.table_memory m SET former_choice = entry.choice, older_choices = (
-        SELECT jsonb_object_agg(o.choice ->> 'table', o.choice ORDER BY o.choice -> 'revision')
-        FROM (SELECT e.value FROM jsonb_each(m.older_choices) e UNION ALL SELECT m.former_choice) o (choice)
-        WHERE EXISTS (SELECT FROM pg_class c WHERE c.oid = split_part(o.choice ->> 'table', '.', 1)::oid))
-    WHERE m.aggregate_type = entry.aggregate_type;
+    PERFORM @schema@._remember_choice(entry.aggregate_type, entry.choice);
     DELETE FROM @schema@.backfill WHERE aggregate_type = entry.aggregate_type;
     DELETE FROM @schema@.backfill_range WHERE aggregate_type = entry.aggregate_type;
     DELETE FROM @schema@.reconciled WHERE aggregate_type = entry.aggregate_type;

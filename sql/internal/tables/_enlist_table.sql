@@ -71,6 +71,9 @@ BEGIN
         UPDATE @schema@.tracked t SET choice = entry.choice WHERE t.aggregate_type = entry.aggregate_type;
         PERFORM @schema@._look_at_table(entry.aggregate_type);
     END IF;
+    UPDATE @schema@.table_memory m
+    SET secrecy = m.secrecy - ARRAY(SELECT c.name FROM @schema@._choice_columns(entry.choice) c WHERE c.published)
+    WHERE m.aggregate_type = entry.aggregate_type AND (coalesce(columns, exposed) IS NOT NULL OR exclude = '{}');
     -- Even a GRANT that changes nothing writes the catalog, where it would fail a concurrent one.
     FOREACH needed IN ARRAY @schema@._trigger_functions(adopted) LOOP
         IF NOT has_function_privilege(class.relowner, needed, 'EXECUTE') THEN

@@ -8,8 +8,9 @@ DECLARE
     choice jsonb;
     fingerprint jsonb;
     span @schema@.untraced;
+    secrecy jsonb;
 BEGIN
-    PERFORM FROM @schema@.table_memory m WHERE m.aggregate_type = aggregate_type FOR UPDATE;
+    SELECT m.secrecy INTO secrecy FROM @schema@.table_memory m WHERE m.aggregate_type = aggregate_type FOR UPDATE;
     SELECT t.* INTO entry FROM @schema@.tracked t JOIN pg_class c ON c.oid = t.rel
     WHERE t.aggregate_type = aggregate_type AND NOT t.adopted;
     IF NOT FOUND THEN
@@ -21,11 +22,13 @@ BEGIN
     IF span.changes IS NOT NULL AND NOT own_change THEN
         PERFORM @schema@._note_untraced(span);
     END IF;
-    -- The old value is kept where it is equal, so that a large one is not written again.
-    INSERT INTO @schema@.table_memory AS m (aggregate_type, fingerprint, looked_at, known_as, seen_as)
-    VALUES (aggregate_type, fingerprint, now(), aggregate_type, @schema@._table_name(entry.rel))
+    secrecy := @schema@._highest_secrecy(ARRAY[secrecy, @schema@._secrecy(entry.choice), @schema@._secrecy(choice)]);
+    -- The old values are kept where they are equal, so that a large one is not written again.
+    INSERT INTO @schema@.table_memory AS m (aggregate_type, fingerprint, looked_at, known_as, secrecy, seen_as)
+    VALUES (aggregate_type, fingerprint, now(), aggregate_type, secrecy, @schema@._table_name(entry.rel))
     ON CONFLICT ON CONSTRAINT table_memory_pkey DO UPDATE
         SET fingerprint = CASE WHEN m.fingerprint = fingerprint THEN m.fingerprint ELSE fingerprint END,
+            secrecy = CASE WHEN m.secrecy = secrecy THEN m.secrecy ELSE secrecy END,
             looked_at = now(), seen_as = excluded.seen_as;
     -- After a restore only the columns' names are left, so those on record must be recent.
     UPDATE @schema@.tracked t SET choice = choice

@@ -1,8 +1,8 @@
 -- The arguments of a table's row trigger, or NULL if it has none.
-CREATE OR REPLACE FUNCTION @schema@._trigger_arguments(rel regclass) RETURNS text[]
+CREATE OR REPLACE FUNCTION @schema@._trigger_arguments(rel regclass, trigger name DEFAULT '@schema@_track') RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    rest bytea := (SELECT g.tgargs FROM pg_trigger g WHERE g.tgrelid = rel AND g.tgname = '@schema@_track');
+    rest bytea := (SELECT g.tgargs FROM pg_trigger g WHERE g.tgrelid = rel AND g.tgname = trigger);
     arguments text[];
     stop integer;
 BEGIN
