@@ -160,6 +160,19 @@ def test_a_route_without_a_subject_uses_the_shared_template(env):
     assert [message.subject for message in env.assert_delivered("USERS")] == ["outbox.user.changed"]
 
 
+def test_a_stream_that_was_replaced_before_any_publisher_ran_is_forgotten(lab):
+    env = lab.env(migrate=False)
+    listed = "SELECT s ->> 'name' FROM jsonb_array_elements(outbox.status() -> 'streams') s"
+    env.run("migrate", "--set", "stream=FIRST")
+    assert env.sql(listed) == [("FIRST",)]
+    env.emit("order")
+    env.configure(stream="SECOND")
+    assert env.sql(listed) == [("SECOND",)]
+    env.drain()
+    env.configure(stream="THIRD")
+    assert env.sql(listed) == [("SECOND",), ("THIRD",)]
+
+
 def test_a_route_s_stream_is_awaited_not_created(env):
     env.start()
     env.wait_state(env.emit("order"))

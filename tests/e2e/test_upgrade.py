@@ -88,6 +88,20 @@ def test_a_resend_that_waits_in_schema_1_is_sent_after_the_upgrade(lab):
     assert marker.json()["reason"] == "too large"
 
 
+def test_the_upgrade_forgets_only_a_stream_that_was_never_sent_to(lab):
+    env, _ = upgrade.load(lab, "0.1.0")
+    for stream in ("UNUSED", "LAST"):
+        env.sql("SELECT outbox.configure('stream', %s)", [stream])
+    env.sql("SELECT outbox.configure('subject', 'last.{aggregate_type}.{event_type}')")
+    env.run("migrate")
+    assert env.sql("SELECT id, name FROM outbox.stream ORDER BY id") == [(1, "OUTBOX"), (3, "LAST")]
+    env.run("confirm", "moved")
+    event_id = env.emit("order")
+    env.start()
+    env.wait_state(event_id)
+    assert event_id in [message.header("ce-id") for message in env.messages("LAST")]
+
+
 @each_release
 def test_a_stored_database_survives_one_more_migration_and_a_rollback(lab, release, next_release):
     env, copy = upgrade.load(lab, release)

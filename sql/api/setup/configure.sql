@@ -26,7 +26,7 @@ BEGIN
     IF value IS DISTINCT FROM previous THEN
         PERFORM @schema@._write_journal('configure', NULL, jsonb_build_object('name', known.name, 'from', previous, 'to', value));
         IF known.name = 'stream' THEN
-            PERFORM @schema@._enlist_stream(value);
+            PERFORM @schema@._replace_stream(previous, value);
         END IF;
         PERFORM @schema@._raise_revision();
     END IF;
