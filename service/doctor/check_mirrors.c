@@ -11,7 +11,8 @@ static void check_copy(struct checkup *checkup, const cJSON *copy)
     const char *table = status_text(copy, "table"), *target = status_text(copy, "target");
     const char *state = status_text(copy, "state");
     if (json_text(copy, "doubt") != NULL)
-        checkup_fail(checkup, CHECK_AUDITS, "Run `outboxd reconcile --repair` until it finds no difference.",
+        checkup_fail(checkup, CHECK_AUDITS,
+                     "Run `outboxd reconcile --repair`, and do what it says, until it finds no difference.",
                      "%s may differ from %s: %s", target, table, json_text(copy, "doubt"));
     if (json_text(copy, "problem") != NULL)
         checkup_fail(checkup, CHECK_AUDITS, "Remove the cause, and start `outboxd mirror` if it has ended.",

@@ -36,7 +36,8 @@ BEGIN
                               WHERE t.capture = own.name AND t.described -> 'oid' = given -> 'oid');
         IF strpos(type, '.') = 0 OR EXISTS (SELECT FROM @schema@.tracked t WHERE t.aggregate_type = type)
            OR EXISTS (SELECT FROM @schema@.captured t WHERE t.aggregate_type = type) THEN
-            PERFORM @schema@._reject('table ' || type, 'has the name of one that this outbox already tracks or captures');
+            PERFORM @schema@._reject('table ' || type, 'has the name of one that this outbox already tracks or captures. '
+                                                        'Capture it into another outbox, with --schema');
         END IF;
         INSERT INTO @schema@.captured (aggregate_type, first_name, capture, since, described, logged_columns)
         VALUES (type, given ->> 'name', own.name, 'infinity', given, given -> 'columns')
