@@ -40,6 +40,8 @@ WITH RECURSIVE publication AS (
     SELECT json_build_object(
         'oid', c.oid::bigint, 'name', c.oid::regclass::text, 'schema', quote_ident(n.nspname),
         'aggregate_type', coalesce(g.aggregate_type, n.nspname || '.' || c.relname),
+        -- As _table_token gives it.
+        'token', (SELECT c.oid || '.' || a.xmin::text FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum = -1),
         'usurped', g.named <> c.oid, 'partitioned', c.relkind = 'p', 'key', k.ids,
         'member', m.oid::bigint, 'rows', greatest(c.reltuples, 0)::bigint,
         'empty', (SELECT bool_and(p.empty) FROM part p WHERE p.root = c.oid),

@@ -21,8 +21,8 @@ def capture_users(source):
     source.drain("users", "--exclude", "users.hash")
 
 
-def published(source, captured=True):
-    source.sql("INSERT INTO users SELECT count(*) + 1, 'ann', 's3cret' FROM users")
+def published(source, captured=True, table="users"):
+    source.sql(f"INSERT INTO {table} SELECT count(*) + 1, 'ann', 's3cret' FROM {table}")
     if captured:
         source.drain()
     return set(source.payloads()[-1]["after"])
@@ -38,13 +38,31 @@ def test_a_new_capture_withholds_what_the_dropped_one_did(source):
     assert published(source) == {"id", "name", "later"}
 
 
-def test_a_new_capture_carries_later_columns_if_the_dropped_one_withheld_nothing(source):
+@pytest.mark.parametrize("change, table, columns", [
+    ("ALTER TABLE users RENAME TO people", "people", {"id", "name"}),
+    ("ALTER TABLE users RENAME name TO title; ALTER TABLE users RENAME hash TO name", "users", {"id", "title"}),
+    (f"DROP TABLE users; {USERS}", "users", {"id", "name"}),
+    ("DROP TABLE users; CREATE TABLE users (id int PRIMARY KEY, title text, name text)", "users", {"id"}),
+])
+def test_a_secret_stays_out_under_whatever_name_it_is_captured_again(source, change, table, columns):
     capture_users(source)
-    source.drain("--expose", "users.hash")
+    source.run("capture", "--drop")
+    source.sql(change)
+    source.begin(table)
+    assert published(source, table=table) == columns
+
+
+@pytest.mark.parametrize("name", ["hash", "pw"])
+def test_a_new_capture_carries_later_columns_if_the_dropped_one_withheld_nothing(source, name):
+    capture_users(source)
+    if name != "hash":
+        source.sql(f"ALTER TABLE users RENAME hash TO {name}")
+        source.drain()
+    source.drain("--expose", "users.hash", "--expose", f"users.{name}")
     source.run("capture", "--drop")
     source.sql("ALTER TABLE users ADD later text")
     source.begin("users")
-    assert published(source) == {"id", "name", "hash", "later"}
+    assert published(source) == {"id", "name", name, "later"}
 
 
 @pytest.mark.parametrize("way", ["--skip-gap", "--drop"])
@@ -74,8 +92,9 @@ def test_printing_the_setup_does_not_seem_to_take_an_exclusion(source):
 @pytest.mark.parametrize("choice", ["exclude => '{hash}'", "columns => '{name}'"])
 def test_capture_withholds_what_tracking_did(beside, choice):
     beside.sql(f"{USERS}; SELECT outbox.track('users', {choice}); SELECT outbox.untrack('users')")
-    beside.begin("users")
-    assert published(beside) == {"id", "name"}
+    beside.sql("ALTER TABLE users RENAME TO people")
+    beside.begin("people")
+    assert published(beside, table="people") == {"id", "name"}
 
 
 def test_tracking_withholds_what_capture_did(beside):
@@ -84,5 +103,6 @@ def test_tracking_withholds_what_capture_did(beside):
     reasons = """SELECT "table"::text, left_out FROM outbox.track_schema('public')"""
     assert "that public.users withholds" in dict(beside.sql(reasons))["backup"]
     beside.run("capture", "--drop")
+    beside.sql("ALTER TABLE users RENAME TO people")
     assert "that public.users withholds" in dict(beside.sql(reasons))["backup"]
-    assert published(beside, captured=False) == {"id", "name"}
+    assert published(beside, captured=False, table="people") == {"id", "name"}

@@ -112,8 +112,8 @@ def test_tracking_a_schema_compiles_no_query(env):
     plans = []
     with env.pg.connect(env.database, autocommit=True) as session:
         session.add_notice_handler(lambda notice: plans.append(notice.message_primary))
-        session.execute("LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0; SET auto_explain.log_level = notice;"
-                        "SET auto_explain.log_nested_statements = on")
+        session.execute("LOAD 'auto_explain'; SET auto_explain.log_min_duration = 0;"
+                        "SET auto_explain.log_level = notice; SET auto_explain.log_nested_statements = on")
         session.execute("SELECT * FROM outbox.track_schema('public')")
     assert any("jsonb_each(secrets)" in plan for plan in plans)
     assert [plan for plan in plans if "JIT:" in plan] == []

@@ -27,7 +27,9 @@ BEGIN
         ORDER BY c.name = wanted DESC LIMIT 1;
         -- A command line goes on working after the column is renamed or dropped.
         CONTINUE WHEN NOT FOUND AND hides AND entry.excluded && ARRAY[wanted, lower(wanted)];
-        IF match.id IS NULL THEN
+        IF match.id IS NULL AND entry.excluded && ARRAY[wanted, lower(wanted)] THEN
+            match.name := CASE WHEN wanted = ANY (entry.excluded) THEN wanted ELSE lower(wanted) END;
+        ELSIF match.id IS NULL THEN
             PERFORM @schema@._reject(flag, format('names %L, which is no column that the log has of %s', wanted,
                                                   entry.aggregate_type));
         ELSIF hides AND match.key_place IS NOT NULL THEN
