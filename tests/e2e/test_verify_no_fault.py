@@ -154,13 +154,13 @@ def test_a_stream_that_cannot_be_read_is_never_called_verified(env):
     assert excused(env, 2) == {"retired": 3}
 
 
-def test_a_default_stream_that_was_never_used_is_read_only_when_named(env):
-    env.js.create_stream("OUTBOX", ["theirs.>"], retention="workqueue")
-    env.configure(stream="APP")
+def test_a_former_stream_that_was_never_used_is_read_only_when_named(env):
+    env.js.create_stream("THEIRS", ["theirs.>"], retention="workqueue")
+    env.sql("SELECT outbox.route('order', 'THEIRS'); SELECT outbox.route('order', NULL)")
     env.emit()
     env.drain()
     assert_clean(env, verified=1)
-    assert verify(env, "--stream", "OUTBOX", code=3)["result"] == "incomplete"
+    assert verify(env, "--stream", "THEIRS", code=3)["result"] == "incomplete"
 
 
 @pytest.mark.parametrize("call", ["CONSUMER.CREATE", "CONSUMER.MSG.NEXT"])
