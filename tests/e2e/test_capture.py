@@ -266,6 +266,7 @@ def test_columns_keep_their_numbers_and_secrets_stay_out_while_it_lags(source):
     assert source.payloads()[-1]["after"] == {"id": 1, "title": "q", "name": "public now"}
 
 
+@pytest.mark.slow
 def test_transactions_arrive_whole_in_commit_order_with_their_size(source):
     source.accounts()
     reader = source.follow()

@@ -133,6 +133,7 @@ def test_a_transaction_whose_count_is_never_reached_still_goes(lab, env):
     assert copy.mirror().json_lines()[1]["events"] == 2 and not copy.held() and not copy.differing(*TABLES)
 
 
+@pytest.mark.slow
 def test_a_transaction_of_many_batches_goes_at_once_although_the_outbox_has_pruned_it(lab, env):
     copy = make_bank(lab, env)
     env.sql("INSERT INTO accounts SELECT n, 1 FROM generate_series(6, 18000) n")

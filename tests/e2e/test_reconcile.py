@@ -119,6 +119,7 @@ def test_it_fails_on_a_copy_that_it_cannot_see_whole(lab, env, key_type):
 
 
 @pytest.mark.threads
+@pytest.mark.slow
 def test_under_live_writes_and_kills_it_finds_the_drift_and_nothing_else(lab, env):
     make_accounts(env, 2000)
     copy = Copy(lab, env)

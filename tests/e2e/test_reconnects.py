@@ -66,6 +66,7 @@ def test_rotated_certificates_are_read_again(lab):
 
 
 @pytest.mark.threads
+@pytest.mark.slow
 def test_connections_cut_under_load_lose_and_double_nothing(lab, env):
     nats, database = lab.proxy(env.nats.port), lab.proxy(env.pg.port)
     for _ in range(2):
@@ -80,6 +81,7 @@ def test_connections_cut_under_load_lose_and_double_nothing(lab, env):
 
 
 @pytest.mark.threads
+@pytest.mark.slow
 def test_stop_at_any_moment_of_a_reconnect_is_clean(lab, env):
     nats, database = lab.proxy(env.nats.port), lab.proxy(env.pg.port)
     with steady_load(env, batch=200, aggregates=100):

@@ -268,6 +268,7 @@ def test_pruning_agrees_with_a_model(env):
     assert storage.receipts(env) == 0
 
 
+@pytest.mark.slow
 def test_clean_up_does_not_hurt(lab):
     """Pages touched stand for time, so that a busy machine cannot fail this. tests/bench/prune.py takes a million."""
     env = lab.env(pg=lab.postgres(settings={"autovacuum": "off"}))
