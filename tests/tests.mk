@@ -43,8 +43,8 @@ test-asan: ## The tests that run C, under AddressSanitizer and UBSan
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SEEDS=300 test-unit test-sim
 	@$(SUBMAKE) BUILD=build/asan VARIANT='$(ASAN)' SELECT='not extra and not slow and not no_c' test-e2e
 
-test-asan-short: ## The same for a sixth of each file's end-to-end tests
-	@$(SUBMAKE) E2E='--every 6 tests/e2e' test-asan
+test-asan-short: ## The same for an eighth of each file's end-to-end tests
+	@$(SUBMAKE) E2E='--every 8 tests/e2e' test-asan
 
 test-tsan: ## The tests of the hand-over between threads, under ThreadSanitizer
 	@$(SUBMAKE) BUILD=build/tsan VARIANT='-fsanitize=thread -U_FORTIFY_SOURCE' SELECT=threads test-e2e
