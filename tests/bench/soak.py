@@ -51,6 +51,8 @@ def main() -> int:
         rig = Rig(lab)
         with rig.stage(rig.backlog(AGGREGATES), copy=False) as env:
             env.configure(retention="1m")
+            # A writer that waits for each flush goes at the disk's changing pace, and the tables' size follows it.
+            env.sql(f'ALTER DATABASE "{env.database}" SET synchronous_commit = off')
             publishers = [env.start(listen=True) for _ in range(2)]
             env.wait_sent()
             began = time.monotonic()
