@@ -165,8 +165,10 @@ def test_subjects_that_lead_to_another_stream_are_not_sent(lab):
     env.wait_state(stray)
 
 
+# The second takes in the made-up type that doctor tries. No two overlap, since the server's choice among such varies.
 @pytest.mark.parametrize("mappings", ['"outbox.order.>": "events.>"',
-                                      '"outbox.user.changed": "theirs.x", "outbox.>": "events.>"'])
+                                      '"outbox.user.>": "theirs.>", "outbox.order.>": "events.a.>", '
+                                      '"outbox.outboxd-probe.>": "events.b.>"'])
 def test_doctor_sees_a_mapping_of_only_some_types(lab, mappings):
     env = lab.env(nats=lab.nats(config=f"mappings {{ {mappings} }}"))
     env.js.create_stream(subjects=["events.>"])
